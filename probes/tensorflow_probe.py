@@ -1,4 +1,4 @@
-"""TensorFlow's bring-up, from 2.3 on. Without a GPU the same stages run on the CPU."""
+"""TensorFlow's bring-up. Without a GPU the same stages run on the CPU."""
 
 from __future__ import annotations
 

@@ -14,6 +14,10 @@ class Generation(msgspec.Struct, frozen=True, kw_only=True):
     last_cuda: str | None = None
     jetson: bool = False
 
+    @property
+    def toolkits(self) -> str:
+        return f"CUDA {self.first_cuda}" + (f" to {self.last_cuda}" if self.last_cuda else " or later")
+
 
 class _Releases(msgspec.Struct):
     drivers: dict[str, int]

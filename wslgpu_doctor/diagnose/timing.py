@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.cuda.error_codes import ERROR_CODES, kind_at_init
 from wslgpu_doctor.cuda.rates import time_left_phrase
 from wslgpu_doctor.diagnose.overrun import explain_overrun
@@ -110,7 +111,7 @@ def _stall(stage: Stage, cost: Cost | None, explained: Stall | None) -> Stall | 
         return None
     if cost and not cost.counted_before and stage.status == "ok" and stage.seconds >= 1:
         explained = Stall(
-            cause="ptx-jit",
+            cause=PTX_JIT.name,
             seconds=None,
             confidence="certain",
             library=cost.names,

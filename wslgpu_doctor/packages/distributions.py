@@ -14,11 +14,11 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from wslgpu_doctor.binaries.binary import LINUX_LIBRARY, WINDOWS_BINARY
-from wslgpu_doctor.model import Installer, Package
+from wslgpu_doctor.model import Package
+from wslgpu_doctor.packages.frameworks import installer_of
 from wslgpu_doctor.plumbing.files import files_under, matching, read_bytes, read_text
 
 _CONDA_PLACES = re.compile(r"(bin|lib|targets/[^/]+/lib|Library/bin(/x64)?)/[^/]+")
-_INSTALLERS: dict[str, Installer] = {"conda": "conda", "uv": "uv"}
 
 
 class Distribution(NamedTuple):
@@ -81,7 +81,7 @@ def _in_folder(folder: Path, windows: bool) -> Iterator[Distribution]:
             fields = read_text(record / "METADATA") or read_text(record / "PKG-INFO") or read_text(record)
             package = msgspec.structs.replace(
                 package_of(fields, record.name.partition("-")[0]),
-                installer=_INSTALLERS.get(read_text(record / "INSTALLER").strip(), "pip"),
+                installer=installer_of(record),
                 from_index=origin is None and record.suffix == ".dist-info",
                 source_folder=str(source) if source else None,
                 editable=editable,

@@ -78,6 +78,12 @@ def layout(framework: Framework, import_paths: Sequence[str], *, windows: bool =
     )
 
 
+def installer_of(record: Path) -> Installer:
+    """`record` is a .dist-info or .egg-info folder."""
+    written = read_text(record / "INSTALLER").strip()
+    return "conda" if written == "conda" else "uv" if written == "uv" else "pip"
+
+
 def cudnn_header_version(include: Path) -> str | None:
     text = read_text(include / "cudnn_version.h")
     parts = [_first(rf"#define CUDNN_{part} ([0-9]+)", text) for part in ("MAJOR", "MINOR", "PATCHLEVEL")]
@@ -127,14 +133,12 @@ def _installation(name: FrameworkName, site_packages: Path) -> tuple[str | None,
     installer: Installer | None = None
     for record in matching(site_packages, "*-info"):
         if match := pattern.fullmatch(record.name):
-            written = read_text(record / "INSTALLER").strip()
-            version, installer = match[1], "conda" if written == "conda" else "uv" if written == "uv" else "pip"
+            version, installer = match[1], installer_of(record)
             break
     # Older conda packages carry the INSTALLER of the pip that built them. A pip upgrade leaves conda's record behind.
     for record in matching(site_packages, "../../../conda-meta/*.json", "../../conda-meta/*.json"):
-        if (match := pattern.fullmatch(record.name)) and version_numbers(version or match[1]) == version_numbers(
-            match[1]
-        ):
+        match = pattern.fullmatch(record.name)
+        if match and version_numbers(version or match[1]) == version_numbers(match[1]):
             return version or match[1], "conda"
     return version, installer
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from wslgpu_doctor.event_file import PROBES
 from wslgpu_doctor.model import Interpreter, version_numbers
 from wslgpu_doctor.packages.windows_layout import windows_environment
 from wslgpu_doctor.plumbing.errors import DoctorError
-from wslgpu_doctor.plumbing.files import PathLike, read_text
+from wslgpu_doctor.plumbing.files import PathLike
+from wslgpu_doctor.plumbing.venv_settings import venv_settings
 from wslgpu_doctor.system.child import Child, ChildTimeout
 from wslgpu_doctor.system.native import LOADS_DLLS, folders
 
@@ -60,6 +62,11 @@ def locate_python(choice: PathLike | None, environ: Mapping[str, str]) -> Path:
     raise DoctorError(f"--python {choice} " + ("is not executable" if os.path.exists(path) else "does not exist"))
 
 
+def with_own_python(environ: Mapping[str, str]) -> dict[str, str]:
+    """With the tool's Python first on PATH, for work on behalf of a program that may have none, as one in C."""
+    return {**environ, "PATH": os.pathsep.join([os.path.dirname(sys.executable), environ.get("PATH", os.defpath)])}
+
+
 def find_environment(choice: PathLike | None, environ: Mapping[str, str]) -> tuple[Interpreter, dict[str, str]]:
     """The interpreter, and the variables that its programs get, with whatever a wrapper around it sets up."""
     python = locate_python(choice, environ)
@@ -76,7 +83,7 @@ def find_environment(choice: PathLike | None, environ: Mapping[str, str]) -> tup
         version=answer.version,
         prefix=answer.prefix,
         kind="conda" if is_conda else "venv" if answer.prefix != answer.base_prefix else "system",
-        installer="conda" if is_conda else "uv" if _made_by_uv(prefix) else "pip",
+        installer="conda" if is_conda else "uv" if "uv" in venv_settings(prefix) else "pip",
         import_paths=tuple(folder for folder in answer.path if os.path.isdir(folder)),
         site_packages=answer.purelib,
         variables={name: value for name, value in recorded_variables(variables).items() if value != environ.get(name)},
@@ -110,7 +117,3 @@ def _ask(python: Path, environ: Mapping[str, str]) -> _Answer:
         raise DoctorError(f"{python} cannot be run as Python: {getattr(error, 'strerror', None) or error}") from None
     said = child.output.text().strip().splitlines()[-1:]
     raise DoctorError(f"{python} is not a working Python interpreter" + "".join(f": {line[:200]}" for line in said))
-
-
-def _made_by_uv(prefix: Path) -> bool:
-    return any(line.startswith("uv =") for line in read_text(prefix / "pyvenv.cfg").splitlines())

@@ -5,7 +5,8 @@ import re
 from pathlib import Path, PureWindowsPath
 
 from wslgpu_doctor.model import Interpreter
-from wslgpu_doctor.plumbing.files import matching, read_text
+from wslgpu_doctor.plumbing.files import matching
+from wslgpu_doctor.plumbing.venv_settings import venv_settings
 
 _SITE = "Lib/site-packages"
 _PYTHONS = ("python.exe", "Scripts/python.exe")
@@ -19,7 +20,7 @@ def windows_environment(choice: Path) -> Interpreter | None:
     pythons = matching(prefix, *_PYTHONS) if prefix else []
     if not (prefix and pythons):
         return None
-    settings = dict(re.findall(r"(?m)^([\w-]+) *= *(.*?)\s*$", read_text(prefix / "pyvenv.cfg")))
+    settings = venv_settings(prefix)
     sites = [prefix / _SITE]
     if settings.get("include-system-site-packages", "").lower() == "true":
         sites.append(_as_seen_from(prefix, settings.get("home", "")) / _SITE)

@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wslgpu_doctor.binaries.binary import Binary
 from wslgpu_doctor.cuda.library_names import is_cuda_library
-from wslgpu_doctor.plumbing.files import read_text
+from wslgpu_doctor.plumbing.venv_settings import venv_settings
 from wslgpu_doctor.system.loader import Found
 
 
@@ -67,8 +66,7 @@ class ExactDllLoader(DllLoader):
 
 def _program_folder(prefix: Path) -> Path:
     """A virtual environment's python.exe only starts the real one."""
-    home = re.search(r"(?m)^home *= *(.*?)\s*$", read_text(prefix / "pyvenv.cfg"))
-    return Path(home[1]) if home else prefix
+    return Path(venv_settings(prefix).get("home", prefix))
 
 
 def _beside(chain: Sequence[Binary]) -> list[Found]:

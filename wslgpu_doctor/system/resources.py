@@ -14,6 +14,11 @@ _RESERVE = GIB
 usable_cores = native.host.usable_cores
 
 
+def spare_cores() -> int:
+    """Those beside a program that keeps one busy. At least one."""
+    return max(usable_cores() - 1, 1)
+
+
 def affordable_workers(wanted: int, gpu: Gpu, root: Path = Path("/")) -> int:
     """How many of the wanted compiling processes fit in free RAM and free GPU memory. At least one."""
     limits = [wanted, (native.host.available_memory(root) - _RESERVE) // _RAM_PER_WORKER]

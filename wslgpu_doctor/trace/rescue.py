@@ -1,15 +1,15 @@
 """What a trace can do about a wait, beyond telling of it: run `warm` beside it, or see that it is better cut short."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable
 from itertools import takewhile
 
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
+from wslgpu_doctor.packages.interpreter import with_own_python
 from wslgpu_doctor.system.child import Child
 from wslgpu_doctor.system.folders import cache_path
-from wslgpu_doctor.system.resources import usable_cores
+from wslgpu_doctor.system.resources import spare_cores
 from wslgpu_doctor.trace.watch import Watch
 
 _COMPILING_SECONDS = 2.5
@@ -57,13 +57,8 @@ class Rescue:
 
     def _start(self, watch: Watch, paths: list[str]) -> None:
         self._warmed.update(paths)
-        jobs = max(usable_cores() - 1, 1)
         options = [word for path in paths for word in ("--library", path)]
         surroundings = watch.surroundings
-        environ = surroundings.for_probes | {
-            "CUDA_CACHE_PATH": str(cache_path(surroundings.environ)),
-            # Its workers take the python on PATH, and a C program comes with none.
-            "PATH": os.pathsep.join([os.path.dirname(sys.executable), surroundings.given.get("PATH", os.defpath)]),
-        }
-        command = [sys.executable, "-m", "wslgpu_doctor", "warm", "--jobs", str(jobs), *options]
+        environ = with_own_python(surroundings.for_probes) | {"CUDA_CACHE_PATH": str(cache_path(surroundings.environ))}
+        command = [sys.executable, "-m", "wslgpu_doctor", "warm", "--jobs", str(spare_cores()), *options]
         self._child = Child(lambda _: command, environ)

@@ -1,17 +1,16 @@
 """Warms the libraries that one program has loaded, while it is stalled or for its next start."""
 
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wslgpu_doctor.cuda.library_names import family, is_cuda_library, usual_use
 from wslgpu_doctor.model import Evidence, Library, Warming
+from wslgpu_doctor.packages.interpreter import with_own_python
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.progress import Progress
 from wslgpu_doctor.remedy.warm.compiling import warm
 from wslgpu_doctor.system.linux.mappings import shares_files_and_user
-from wslgpu_doctor.system.resources import usable_cores
+from wslgpu_doctor.system.resources import spare_cores
 from wslgpu_doctor.trace.attaching import attach
 
 # Long enough to see which library it is in.
@@ -33,15 +32,12 @@ def warm_process(
         return Warming()
     theirs = {name: value for name, value in environ.items() if not name.startswith("CUDA_")}
     theirs |= {name: value for name, value in evidence.variables.items() if name.startswith("CUDA_")}
-    # One core is the process's own.
-    jobs = max(usable_cores() - 1, 1) if jobs is None else jobs
+    jobs = spare_cores() if jobs is None else jobs
     return warm_libraries(libraries, theirs | {"CUDA_CACHE_PATH": evidence.cache.path}, jobs, progress)
 
 
 def warm_libraries(paths: Sequence[Path], environ: Mapping[str, str], jobs: int | None, progress: Progress) -> Warming:
-    """The workers run in the tool's own Python, since a C program comes with none."""
-    search = os.pathsep.join([os.path.dirname(sys.executable), environ.get("PATH", os.defpath)])
-    return warm(environ={**environ, "PATH": search}, libraries=paths, jobs=jobs, progress=progress)
+    return warm(environ=with_own_python(environ), libraries=paths, jobs=jobs, progress=progress)
 
 
 def needed_libraries(evidence: Evidence) -> list[Path]:

@@ -172,7 +172,6 @@ def _rebuild(situation: Situation) -> str:
             f"This GPU ({capability}) is not in this tool's table of CUDA releases, from {table().date}. Use the "
             f"libraries of a toolkit whose nvcc --list-gpu-code shows sm_{number}, and build with {flag}.{limit}"
         )
-    toolkits = generation.first_cuda + (f" to {generation.last_cuda}" if generation.last_cuda else " or later")
     if () < version_numbers(ceiling or "") < version_numbers(generation.first_cuda):
         limit = f" That needs a newer driver, {DRIVERS[generation.first_cuda]} or later."
-    return f"Use the libraries of CUDA {toolkits}, which has code for {capability}, and build with {flag}.{limit}"
+    return f"Use the libraries of {generation.toolkits}, which has code for {capability}, and build with {flag}.{limit}"

@@ -223,9 +223,8 @@ def _rebuild(evidence: Evidence, package: Package, toolkit: str = "") -> Remedy:
 
 
 def _toolkits(situation: Situation) -> str:
-    if not (generation := generation_of(situation.capability)):
-        return "a CUDA that knows this GPU"
-    return f"CUDA {generation.first_cuda}" + (f" to {generation.last_cuda}" if generation.last_cuda else " or later")
+    generation = generation_of(situation.capability)
+    return generation.toolkits if generation else "a CUDA that knows this GPU"
 
 
 def _library_wheels(package: Package) -> list[str]:

@@ -118,9 +118,8 @@ def waiting_for(pid: int) -> tuple[Wait | None, str]:
         call, arguments = next(by_name, None), []
     if call in ("read", "poll", "epoll", "select"):
         return _reading(pid, call, arguments)
-    return cast("Wait | None", call), descriptors(pid).get(
-        arguments[0], ""
-    ) if call == "file-lock" and arguments else ""
+    lock = descriptors(pid).get(arguments[0], "") if call == "file-lock" and arguments else ""
+    return cast("Wait | None", call), lock
 
 
 def catches(pid: int, number: int) -> bool:

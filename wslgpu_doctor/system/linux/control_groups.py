@@ -12,9 +12,7 @@ from wslgpu_doctor.plumbing.files import read_text
 def usable_cores(root: Path = Path("/")) -> int:
     limits = [len(os.sched_getaffinity(0))]
     for group in _control_groups(root, "cpu"):
-        words = read_text(group / "cpu.max") or read_text(group / "cpu.cfs_quota_us") + read_text(
-            group / "cpu.cfs_period_us"
-        )
+        words = "".join(read_text(group / name) for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
         quota, period, *_ = (*words.split(), "", "")
         if quota.isdecimal() and period.isdecimal():
             limits.append(math.ceil(int(quota) / int(period)))
