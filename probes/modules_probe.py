@@ -19,6 +19,9 @@ def probe(reporter: Reporter, stages: dict[str, str] | None = None) -> None:
     With `stages`, a stage's name for each file of such lines, it times those instead.
     """
     reporter.plan(dict.fromkeys(stages or (), "compile"))
+    if stages:
+        # A context takes half a second, and only those stages need it.
+        reporter.stop_if_unwanted(next(iter(stages)))
     with reporter.stage("context", detail=True):
         cuda = Cuda()
         cuda("cuInit", 0)

@@ -59,12 +59,15 @@ class Reporter:
         """For the stage that is open."""
         self._note = text
 
+    def stop_if_unwanted(self, stage: str) -> None:
+        if self._stop_before in (stage, self._kinds.get(stage, "other")):
+            raise _Stop
+
     @contextlib.contextmanager
     def stage(self, name: str, detail: bool = False, essential: bool = True) -> Iterator[None]:
         """A failure ends the probe if the stage is essential."""
+        self.stop_if_unwanted(name)
         kind = self._kinds.get(name, "other")
-        if self._stop_before in (name, kind):
-            raise _Stop
         self._note = ""
         events.send("begin", name=name, kind=kind, detail=detail)
         try:

@@ -104,7 +104,10 @@ def test_full_sits_through_it_and_leaves_the_cache_alone(gpu_doctor, cublas, hom
 @pytest.mark.slow
 def test_any_library_can_be_named(gpu_doctor, tmp_path):
     library = build(tmp_path / "libnppim.so.10", old_modules())
-    assert stage(gpu_doctor.report(*BARE, "--library", library, env=SLOW), "load libnppim.so.10")["status"] == "skipped"
+    stages = gpu_doctor.report(*BARE, "--library", library, env=SLOW)["stages"]
+    assert [(each["name"], each["status"]) for each in stages if each["group"] == "library"][1:] == [
+        ("load libnppim.so.10", "skipped")
+    ]
     assert (
         stage(gpu_doctor.report(*BARE, "--library", library, "--full", env=SLOW), "load libnppim.so.10")["seconds"]
         >= 2.4

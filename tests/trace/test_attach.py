@@ -44,6 +44,15 @@ def test_a_wrapper_that_waits_for_a_signal_leads_to_its_child(doctor, tmp_path):
         assert doctor.report("attach", wrapper.pid, "--seconds", "1")["headline"].endswith("at nap.py:3.")
 
 
+def test_a_stopped_process_is_called_suspended_whatever_its_stack_shows(doctor, tmp_path):
+    write(tmp_path / "slow.py", "import os, signal\nprint(flush=True)\nos.kill(os.getpid(), signal.SIGSTOP)")
+    with stuck(tmp_path, sys.executable, "-c", "import slow") as (process, _):
+        screen = doctor("attach", process.pid, "--seconds", "1").stdout
+        assert psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
+    assert screen.startswith(f"Process {process.pid} is sitting suspended, at slow.py:3.")
+    assert "kill -CONT" in " ".join(screen.split())
+
+
 def test_without_a_stack_the_socket_still_tells_and_the_way_to_more_is_given(doctor, tmp_path):
     write(tmp_path / "refusing/py_spy-0.4.0.dist-info/METADATA", "Name: py-spy\nVersion: 0.4.0\n")
     write(tmp_path / "refusing/bin/py-spy", "#!/bin/sh\necho 'Permission Denied' >&2\nexit 1\n").chmod(0o755)

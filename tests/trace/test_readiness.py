@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.doctor import stage
+from support.doctor import finding, stage
 from support.slow_starts import free_port, silent_port
 
 SERVER = (
@@ -31,7 +31,8 @@ def test_a_port_ends_the_start_and_the_budget_judges_it(doctor, traced):
 
 def test_a_server_that_was_there_before_is_not_this_program(doctor, traced):
     _, report = traced(doctor, "sleep", "0.5", options=["--ready-port", silent_port()])
-    assert (report["program"]["ready_by"], "never became ready" in report["notes"][0]) == (None, True)
+    assert (report["program"]["ready_by"], report["notes"]) == (None, [])
+    assert "had not become ready" in finding(report, "program-failed")["title"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from wslgpu_doctor.causes.autotune import AUTOTUNE
 from wslgpu_doctor.causes.driver_call import DRIVER_CALL
-from wslgpu_doctor.causes.elsewhere import GENERAL, WAITING_FOR_INPUT, time_elsewhere
+from wslgpu_doctor.causes.elsewhere import GENERAL, SUSPENDED, WAITING_FOR_INPUT, time_elsewhere
 from wslgpu_doctor.causes.extension_build import EXTENSION_BUILD
 from wslgpu_doctor.causes.graph_capture import GRAPH_CAPTURE
 from wslgpu_doctor.causes.imports import IMPORT
@@ -27,6 +27,7 @@ from wslgpu_doctor.model import Evidence, Finding, Stall
 CAUSES = (
     PTX_JIT,
     WAITING_FOR_INPUT,
+    SUSPENDED,
     LOCK_WAIT,
     RENDEZVOUS_WAIT,
     TORCH_COMPILE,

@@ -54,6 +54,14 @@ WAITING_FOR_INPUT = Cause(
     row="wait for input",
     signs=(Sign(wait="input", busy=False, reason="It was reading its standard input."),),
 )
+SUSPENDED = Cause(
+    name="suspended",
+    doing="sitting suspended",
+    row="sit suspended",
+    signs=(
+        Sign(wait="stopped", reason="A signal has stopped it, as Ctrl-Z does. `fg` or `kill -CONT` lets it go on."),
+    ),
+)
 TRAINING = Cause(
     name="training",
     doing="training",
@@ -104,7 +112,6 @@ BLOCKED = Cause(
         Sign("waiting for a lock or another thread", wait="lock"),
         Sign("waiting for a pipe or a device", wait="pipe"),
         Sign("waiting for its output to be read", wait="output"),
-        Sign("suspended", wait="stopped"),
         Sign("using neither the processor nor the disk", confidence="likely"),
     ),
     subject=_function,

@@ -10,7 +10,7 @@ from wslgpu_doctor.rules.driver_faults import too_new_for_driver
 from wslgpu_doctor.rules.switches import lacks_persistence
 
 _SLOW_DRIVER_SECONDS, _SLOW_SECONDS = 3, 10
-_NO_CAUSE = ("user-code", "unknown", "blocked")
+_NO_CAUSE = ("user-code", "unknown", "blocked", "suspended")
 # Healthy programs print these too, or they only repeat the failure, so they do not explain one.
 _NO_EXCUSE = frozenset({"numa", "noise", "jit-warning", "ptxas-missing", "gpu-not-used", "gpu-ready", "handle-failed"})
 

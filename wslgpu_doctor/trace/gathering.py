@@ -163,7 +163,9 @@ def _notes(watch: Watch, evidence: Evidence, until_ready: bool) -> Iterator[str]
     for faults in list(phases.facts.get("fault", {}).values())[:1]:
         yield f"The hook met a fault, so a phase may be missing: {faults[0].value[:200]}"
     if not watch.ready and not watch.readiness.by_step:
-        yield "The program never became ready, so its start is counted to its end."
+        # One that ended without a fault has a finding that says so.
+        if evidence.program and evidence.program.exit_status:
+            yield "The program never became ready, so its start is counted to its end."
     elif not watch.ready and evidence.stalls_of(IDLE.name):
         yield "It waited for requests. To end the start there, add --ready-port or --ready-on."
     elif until_ready and not watch.ready:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wslgpu_doctor.causes import CAUSES
-from wslgpu_doctor.causes.elsewhere import BLOCKED, DISK, GENERAL, USER_CODE
+from wslgpu_doctor.causes.elsewhere import BLOCKED, DISK, GENERAL, SUSPENDED, USER_CODE
 from wslgpu_doctor.causes.usual_finding import main_location, subjects, time_taken
 from wslgpu_doctor.model import Evidence, Finding
 from wslgpu_doctor.plumbing.units import rough_duration
@@ -135,7 +135,7 @@ def _doubt(evidence: Evidence, codes: Mapping[str, Finding]) -> str | None:
         seconds = codes["unexplained-wait"].seconds
         time = rough_duration(seconds) if seconds and evidence.from_log else time_taken(evidence.stalls_of("unknown"))
         return f"No fault shows, but {time} of waiting is unexplained."
-    waits = evidence.stalls_of(BLOCKED.name, DISK.name)
+    waits = evidence.stalls_of(BLOCKED.name, DISK.name, SUSPENDED.name)
     if sum(stall.seconds or 0 for stall in waits) >= _LONG_WAIT_SECONDS:
         place = f", most of it at {location}" if (location := main_location(waits)) else ""
         return f"No known cause shows, but the start waited for {time_taken(waits)}{place}."
