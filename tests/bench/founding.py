@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def figures():
 def compiling_in_fit(script, environ):
     saved = script.with_name("trace.json")
     seconds, _ = timed([*DOCTOR, "trace-tf", "--python", PYTHON, "-o", saved, script], environ)
+    print(timed([*DOCTOR, "show", saved], environ)[1], file=sys.stderr, flush=True)
     report = json.loads(saved.read_text())
     assert report["program"]["first_step_seen"]
     compiling = sum(stall["seconds"] for stall in report["stalls"] if stall["cause"] == "ptx-jit")

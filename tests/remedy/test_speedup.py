@@ -205,6 +205,25 @@ def test_a_driver_compile_is_warmed_and_its_length_is_an_estimate(gpu_doctor, sp
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("calls", "starts", "entries"), [("", 2, 20), (".cublasCreate_v2(handle)", 3, 50)])
+def test_cudnn_is_warmed_only_for_a_program_that_calls_it(gpu_doctor, speedup, tmp_path, home, calls, starts, entries):
+    cublas = build_cublas(tmp_path / "cuda/libcublas.so.10", old_modules())
+    cudnn = build_cublas(tmp_path / "cuda/libcudnn.so.7", old_modules(30))
+    source = f"""\
+import ctypes, sys
+handle, cudnn = ctypes.byref(ctypes.c_void_p()), ctypes.CDLL(sys.argv[2])
+ctypes.CDLL(sys.argv[1]).cublasCreate_v2(handle)
+cudnn{calls}
+"""
+    run, comparison = speedup(gpu_doctor, sys.executable, source, cublas, cudnn, env={"STAND_IN_RATE": "3"})
+    assert [trial["outcome"] for trial in comparison["speedup"]["trials"]] == ["gained"], run.stderr
+    assert (comparison["speedup"]["starts"], len(list(home.glob(".nv/ComputeCache/?/?/*")))) == (starts, entries)
+    [wait] = [row for row in comparison["rows"] if row["name"] == "compile PTX"]
+    # Each module has 0.2 MB of PTX, at 3 s a megabyte.
+    assert (wait["reading_a"]["basis"], wait["a"]) == ("estimated", pytest.approx(entries * 0.6, rel=0.3))
+
+
+@pytest.mark.slow
 def test_a_launcher_that_turns_the_drivers_cache_off_is_named(gpu_doctor, speedup, tmp_path, home):
     cublas, before = build_cublas(tmp_path / "cuda/libcublas.so.10", old_modules()), snapshot(home)
     launcher = write(tmp_path / "run.sh", f'#!/bin/sh\nCUDA_CACHE_DISABLE=1 {sys.executable} "$@"')

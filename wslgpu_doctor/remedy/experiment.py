@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.diagnose.examination import examine
+from wslgpu_doctor.diagnose.probe_plans import Cost, eager
 from wslgpu_doctor.model import Comparison, Cure, Finding, Report, Scope, Trial
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.progress import Progress
@@ -21,7 +23,7 @@ from wslgpu_doctor.verdict import judge
 # Gets the cures on offer, and gives back those that the user accepts.
 Chooser = Callable[[Sequence[Cure]], Sequence[Cure]]
 # Twice as it is, once to fill the new caches and once to time them. A start that is cut short is repeated.
-MOST_STARTS, _MOST_CUT_SHORT = 4, 2
+MOST_STARTS, _MOST_CUT_SHORT = 4, 3
 
 
 class Experiment:
@@ -81,8 +83,14 @@ class Experiment:
             raise DoctorError(f"the program {failure}" + self._consequence())
         own = {name: value for name, value in report.variables.items() if environ.get(name) != value}
         python = report.python.wrapper or report.python.path if report.python else None
-        self._subject = self._subject._replace(python=python, own_variables=own, libraries=needed_libraries(report))
+        # cuDNN 7 is twice the work of all the rest, and many programs only open it. One that stalls again calls it.
+        libraries = needed_libraries(report, with_cudnn=self._has_warmed)
+        self._subject = self._subject._replace(python=python, own_variables=own, libraries=libraries)
         return report
+
+    @property
+    def _has_warmed(self) -> bool:
+        return any(cure.action.warm for cure in self._accepted)
 
     def _consequence(self) -> str:
         if not self._accepted:
@@ -119,21 +127,22 @@ class Experiment:
     def _with_forecast(self, stopped: Report) -> Report:
         subject, frameworks = self._subject, [framework.name for framework in stopped.frameworks]
         named = [path for path in subject.libraries if not frameworks]
-        environ = {**subject.environ, **subject.own_variables}
+        environ = {**subject.environ, **subject.own_variables, **settings_of(self._accepted)}
         python = subject.python or sys.executable
         diagnosis = judge(examine(environ, python, frameworks, named, None, False, None, subject.progress))
         if diagnosis.interrupted:
             raise KeyboardInterrupt
         # It knows of a build that would fail after compiling, and what the cache needs.
         faults = [each for each in diagnosis.problems if each.code == "no-kernel-image"]
-        forecast = [each for each in diagnosis.problems if each.code == PTX_JIT.code and each.seconds]
         if faults:
             raise DoctorError(f"{faults[0].title} Compiling cannot help; `wslgpu-doctor diagnose` names the cure")
+        needed = [each for each in eager(diagnosis.libraries) if Path(each.path).resolve() in subject.libraries]
+        rest = Cost(needed).seconds
 
         def with_rest(finding: Finding) -> Finding:
-            if finding.code != PTX_JIT.code or not forecast:
+            if finding.code != PTX_JIT.code or not rest:
                 return finding
-            seconds = (finding.seconds or 0) + (forecast[0].seconds or 0)
+            seconds = (finding.seconds or 0) + rest
             remedies = [
                 replace(each, action=replace(each.action, seconds=seconds)) if each.action else each
                 for each in finding.remedies
@@ -168,7 +177,10 @@ class Experiment:
         applying.keep([*self._accepted, *taken], self._subject, dry_run=True)
         earlier = self._subject._replace(own_variables={**self._subject.own_variables, **settings_of(self._accepted)})
         self._deeds += applying.prepare(taken, earlier)
-        self._accepted += taken
+        # Warming for a second stall is more of the same cure.
+        self._accepted += [
+            cure for cure in taken if cure.action.variables or not (cure.action.warm and self._has_warmed)
+        ]
         return taken
 
 

@@ -45,13 +45,14 @@ def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: b
     if early:
         # The cache's settings are a part of the cure for the driver's compiling.
         code = cure.code if cure.action.stale_lock else PTX_JIT.code
-        was = next(each for report in starts.cut_short for each in report.findings if each.code == code)
+        were = [each for report in starts.cut_short for each in report.findings if each.code == code]
+        estimate = sum(each.seconds or 0 for each in were if each.basis == "estimated")
         after = _cost(starts.last, code)
-        if was.basis == "estimated" and after > (was.seconds or 0) / 2:
+        if estimate and after > estimate / 2:
             return trial
-        seconds = (was.seconds or 0) - after if was.basis == "estimated" and cure.action.warm else None
+        seconds = estimate - after if estimate and cure.action.warm else None
         basis: Literal["estimated", "unknown"] = "estimated" if seconds else "unknown"
-        return replace(trial, outcome="gained", seconds=seconds, basis=basis, recurs=was.recurs)
+        return replace(trial, outcome="gained", seconds=seconds, basis=basis, recurs=were[0].recurs)
     # The quickest start that lacked the cure counts, so that a busy moment of the machine is not taken for a gain.
     before = min(_cost(each, cure.code) for each in (starts.first, starts.plain, starts.filling))
     gain, whole = before - after, _whole(starts.plain) - _whole(starts.last)
@@ -75,7 +76,8 @@ def conclude(starts: Starts, trials: Sequence[Trial], kept: FixResult | None, co
     rows = [each for each in comparison.rows if each.part == "cause" and before is not starts.last]
     cured = {trial.cure.code for trial in trials if trial.outcome in ("gained", "later")}
     # A wait that its cure did not end is in the later starts already.
-    waits = [_wait_that_was_cut_short(report) for report in starts.cut_short if cut_short_in(report) in cured]
+    causes = dict.fromkeys(map(cut_short_in, starts.cut_short))
+    waits = [_wait_that_was_cut_short(cause, starts) for cause in causes if cause in cured]
     readings = [each.reading_a for each in waits]
     whole = Reading(
         value=round(_whole(before) + sum(each.value or 0 for each in readings), 3),
@@ -104,18 +106,15 @@ def _own_cures(finding: Finding) -> Finding:
     return replace(finding, remedies=tuple(own))
 
 
-def _wait_that_was_cut_short(report: Report) -> Row:
-    cause = cut_short_in(report)
-    share = next(share for share in report.breakdown if share.cause == cause)
-    estimate = next(
-        (each.seconds for each in report.findings if each.basis == "estimated" and each.code == cause), None
-    )
-    before = (
-        Reading(value=round(estimate, 3), basis="estimated")
-        if estimate
-        else Reading(value=share.seconds, at_least=True)
-    )
-    return row(share.name, before, Reading(value=0), part="cause")
+def _wait_that_was_cut_short(cause: str, starts: Starts) -> Row:
+    """A start may be cut short in one library after another, and then their waits add up."""
+    reports = [report for report in starts.cut_short if cut_short_in(report) == cause]
+    shares = [share for report in reports for share in report.breakdown if share.cause == cause]
+    findings = [each for report in reports for each in report.findings if each.code == cause]
+    estimated = [each.basis == "estimated" for each in findings]
+    seconds = round(sum(each.seconds or 0 for each in findings), 3)
+    before = Reading(value=seconds, basis="estimated" if any(estimated) else "measured", at_least=not all(estimated))
+    return row(shares[0].name, before, Reading(value=0), part="cause")
 
 
 def _headline(total: Row, trials: Sequence[Trial], tried: bool) -> str:

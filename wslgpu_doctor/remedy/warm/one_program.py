@@ -27,7 +27,7 @@ def warm_process(
         raise DoctorError(f"process {pid} has another user or container, and so another cache; run warm as it runs")
     if not (evidence.cache and evidence.program and evidence.program.opened_driver):
         raise DoctorError(f"process {pid} has not opened the GPU; `wslgpu-doctor attach {pid}` says what it is doing")
-    libraries = [*named, *needed_libraries(evidence)]
+    libraries = [*named, *needed_libraries(evidence, with_cudnn=True)]
     if not libraries:
         return Warming()
     theirs = {name: value for name, value in environ.items() if not name.startswith("CUDA_")}
@@ -40,13 +40,14 @@ def warm_libraries(paths: Sequence[Path], environ: Mapping[str, str], jobs: int 
     return warm(environ=with_own_python(environ), libraries=paths, jobs=jobs, progress=progress)
 
 
-def needed_libraries(evidence: Evidence) -> list[Path]:
+def needed_libraries(evidence: Evidence, *, with_cudnn: bool) -> list[Path]:
     """Those that it has stalled in, and those that are sure to follow. A framework maps many that it never calls."""
 
     def is_needed(library: Library) -> bool:
         if library.use != "if-used":
             return library.use == "start"
         is_own = library.framework is not None and not is_cuda_library(library.name)
-        return is_own or usual_use(library.name, "if-used") == "start" or family(library.name) == "cudnn"
+        is_cudnn = family(library.name) == "cudnn"
+        return is_own or usual_use(library.name, "if-used") == "start" or (with_cudnn and is_cudnn)
 
     return [Path(library.path) for library in evidence.libraries if library.verdict == "jit" and is_needed(library)]
