@@ -18,7 +18,8 @@ class FrameworkChoice(str, Enum):
 def diagnose(
     python: options.PythonOption = None,
     framework: Annotated[
-        list[FrameworkChoice] | None, typer.Option(help="Probe only this; may be repeated. Default: all installed.")
+        list[FrameworkChoice] | None,
+        typer.Option(metavar="NAME", help="Probe only tensorflow, torch, jax or none; may be repeated. Default: all."),
     ] = None,
     library: options.LibraryOption = None,
     compute_capability: options.CapabilityOption = None,
