@@ -21,6 +21,7 @@ from wslgpu_doctor.system.folders import home_of
 _LEAST_GAIN_SECONDS = 0.5
 # A cause's gain must show in the whole start too, or its cost has only moved.
 _SHARE_IN_WHOLE = 0.5
+_WROTE_TO_CACHE = ("once", "partly", "after-clean-up", "new-container")
 
 
 class Starts(NamedTuple):
@@ -57,7 +58,7 @@ def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: b
     before = min(_cost(each, cure.code) for each in (starts.first, starts.plain, starts.filling))
     gain, whole = before - after, _whole(starts.plain) - _whole(starts.last)
     # Where it wrote to the cache yet again, only a large gain is believed.
-    still_missing = cure.code in {each.code for each in starts.last.findings if each.recurs in ("once", "partly")}
+    still_missing = any(each.code == cure.code and each.recurs in _WROTE_TO_CACHE for each in starts.last.findings)
     if _is_real(gain, after) and whole >= gain * _SHARE_IN_WHOLE and not (still_missing and gain < after):
         return replace(trial, outcome="gained", seconds=round(min(gain, whole), 3), recurs="every-start")
     caches = (*starts.first.caches, *starts.plain.caches)
