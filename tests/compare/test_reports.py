@@ -276,3 +276,20 @@ def test_swapping_the_sides_mirrors_every_verdict(first, second):
     assert {name: mirror.get(each, each) for name, each in verdicts(forward).items()} == verdicts(backward)
     assert (forward.totals[0].a, forward.totals[0].b) == (sum(first.values()), sum(second.values()))
     assert set(verdicts(compare_reports(a, a)).values()) == {"noise"}
+
+
+def test_a_short_cause_that_one_start_leaves_unnamed_is_not_called_new(compared):
+    def traced(rest, **causes):
+        shares = [{"name": name, "cause": name, "seconds": seconds} for name, seconds in causes.items()]
+        whole = rest + sum(causes.values())
+        program = {"command": ["python"], "exit_status": 0, "seconds": whole, "start_seconds": whole}
+        breakdown = [*shares, {"name": "the rest", "seconds": rest}]
+        return report([("run", whole)], "trace", program=program, breakdown=breakdown)
+
+    result = compared(traced(1.25, compiling=38, tuning=1.5), traced(0.25, tuning=1.5, importing=1.125, computing=2))
+    assert [(row.name, row.a, row.b, row.verdict) for row in result.rows if row.part == "cause"] == [
+        ("compiling", 38, 0, "faster"),
+        ("computing", 0, 2, "slower"),
+        ("tuning", 1.5, 1.5, "noise"),
+        ("the rest", 1.25, 1.375, "noise"),
+    ]

@@ -1,5 +1,6 @@
 """Compares two reports."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from wslgpu_doctor.compare.outcome import reports_headline
@@ -8,6 +9,9 @@ from wslgpu_doctor.compare.setups import differences, report_set_ups, untold
 from wslgpu_doctor.compare.stages import Stages, compare_stages
 from wslgpu_doctor.model import Comparison, Finding, Overhead, Problem, Reading, Report, Row, Share, Side, made_now
 from wslgpu_doctor.plumbing.errors import DoctorError
+
+# A trace names no wait under a second. So a short cause that only one start has may lie in the other's rest.
+_ALONE_SECONDS = 2
 
 
 def compare_reports(a: Report, b: Report, path_a: str = "A", path_b: str = "B") -> Comparison:
@@ -54,8 +58,11 @@ def _side(report: Report, path: str) -> Side:
 def _by_cause(a: Report, b: Report) -> list[Row]:
     if not (a.breakdown and b.breakdown):
         return []
-    first, second = ({share.cause or "": share for share in report.breakdown if share.cause} for report in (a, b))
-    rests = (sum(share.seconds for share in report.breakdown if not share.cause) for report in (a, b))
+    shares = [share for report in (a, b) for share in report.breakdown if share.cause]
+    counts = Counter(share.cause for share in shares)
+    named = {share.cause for share in shares if counts[share.cause] > 1 or share.seconds >= _ALONE_SECONDS}
+    first, second = ({each.cause: each for each in report.breakdown if each.cause in named} for report in (a, b))
+    rests = (sum(share.seconds for share in report.breakdown if share.cause not in named) for report in (a, b))
     rows = [
         row(share.name, _of_cause(a, first.get(cause)), _of_cause(b, second.get(cause)), part="cause")
         for cause, share in (second | first).items()
