@@ -180,6 +180,23 @@ def test_undo_offers_to_remove_only_folders_that_held_nothing_of_the_users(docto
     assert "jax-cache, which held files before the fix." in screen
 
 
+def test_undo_offers_to_remove_tritons_timings_and_not_its_kernels(doctor, site, home):
+    kernel, timings = (home / ".triton/cache/A1" / name for name in ("product.cubin", "product.autotune.json"))
+    write(kernel, "compiled")
+    fix_from(doctor, traced(Stall(cause="autotune", subject="Triton", seconds=30)))
+    write(timings, "{}")
+    assert "It would leave 1 .autotune.json file in ~/.triton/cache." in said(doctor("fix", "--undo", "--dry-run"))
+    subprocess.run(doctor("fix", "--undo").stdout.splitlines()[-1], shell=True, check=True)
+    assert (kernel.exists(), timings.exists()) == (True, False)
+
+
+def test_undo_names_the_users_own_jax_cache_when_the_fix_made_it_keep_more(doctor, site, home):
+    write(home / "mine/entry", "compiled")
+    doctor.environ["JAX_COMPILATION_CACHE_DIR"] = str(home / "mine")
+    fix_from(doctor, traced(JAX))
+    assert "mine, which held files before the fix." in said(doctor("fix", "--undo"))
+
+
 def test_a_tilde_is_the_home_folder_and_nothing_is_no_folder(doctor, site, home):
     assert f"CUDA_CACHE_PATH={home}/all/cuda-cache" in doctor("fix", "--print", "--cache-dir=~/all").stdout
     for mistake in ("", "a\nb"):

@@ -74,7 +74,16 @@ def bytecode_removal(folders: Sequence[str], syntax: ShellSyntax) -> str:
     if syntax not in WINDOWS_SHELLS:
         return f"find {shlex.join(folders)} -path '*/__pycache__/*.pyc' -delete"
     # Only the files in __pycache__ have the interpreter in their names.
-    patterns = [rf"{folder}\*.cpython-*.pyc" for folder in folders]
+    return _deletion([rf"{folder}\*.cpython-*.pyc" for folder in folders], syntax)
+
+
+def suffix_removal(folder: str, suffix: str, syntax: ShellSyntax) -> str:
+    if syntax not in WINDOWS_SHELLS:
+        return shlex.join(["find", folder, "-name", f"*{suffix}", "-delete"])
+    return _deletion([rf"{folder}\*{suffix}"], syntax)
+
+
+def _deletion(patterns: Sequence[str], syntax: ShellSyntax) -> str:
     return command_line([*(["cmd", "/c"] if syntax == "powershell" else []), "del", "/s", "/q", *patterns], syntax)
 
 

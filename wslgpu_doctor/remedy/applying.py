@@ -112,6 +112,7 @@ def prepare(cures: Sequence[Cure], subject: Subject) -> Iterator[str]:
     chosen = settings_of(cures)
     caches.make_folders(caches.folders_in(chosen), subject.environ)
     variables = {**subject.environ, **subject.own_variables, **chosen}
+    caches.record_switched_on(chosen, variables, subject.environ)
     for action in (cure.action for cure in cures):
         if action.stale_lock:
             yield _delete_lock(action.stale_lock)

@@ -10,11 +10,12 @@ from wslgpu_doctor.cuda.variables import LIMIT
 from wslgpu_doctor.model import MAX_CACHE_BYTES, Action, Cure, Interpreter, LeftCache
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.files import files_under
-from wslgpu_doctor.plumbing.shell_syntax import bytecode_removal, folder_removal
+from wslgpu_doctor.plumbing.shell_syntax import bytecode_removal, folder_removal, suffix_removal
 from wslgpu_doctor.plumbing.units import counted, listed
 from wslgpu_doctor.remedy.edits import missing_folders, record_caches
 from wslgpu_doctor.remedy.record import Filled
 from wslgpu_doctor.storage.installed import installed_rules
+from wslgpu_doctor.storage.work_caches import folder_of
 from wslgpu_doctor.system.folders import abbreviated, expanded, is_private, is_writable, make_private
 from wslgpu_doctor.system.host import shell_syntax
 
@@ -87,9 +88,24 @@ def make_folders(folders: Sequence[Path], environ: Mapping[str, str]) -> None:
         make_private(folder)
 
 
+def record_switched_on(settings: Mapping[str, str], variables: Mapping[str, str], environ: Mapping[str, str]) -> None:
+    """The caches that these settings only make keep more, in the folder that they have already."""
+    filled = [
+        Filled(kind="folder", path=abbreviated(folder, environ), suffix=rule.suffix)
+        for cause in CAUSES
+        for rule in cause.caches
+        if rule.variable not in settings and settings.keys() & dict(rule.needs).keys()
+        if (folder := folder_of(rule, variables))
+    ]
+    if filled:
+        record_caches(filled, environ)
+
+
 def left_behind(caches: Sequence[Filled], environ: Mapping[str, str]) -> Iterator[LeftCache]:
+    whole = [each for each in caches if not each.suffix]
+
     def paths(*kinds: str, had_files: bool = False) -> list[str]:
-        found = (expanded(each.path, environ) for each in caches if each.kind in kinds and each.had_files == had_files)
+        found = (expanded(each.path, environ) for each in whole if each.kind in kinds and each.had_files == had_files)
         return list(dict.fromkeys(str(path) for path in found if os.path.isfile(path) or any(files_under(path))))
 
     syntax = shell_syntax(environ)
@@ -98,6 +114,10 @@ def left_behind(caches: Sequence[Filled], environ: Mapping[str, str]) -> Iterato
         yield LeftCache(title=f"compiled code in {counted(len(folders), 'folder')}", commands=commands)
     if shared := paths("folder", "driver", had_files=True):
         yield LeftCache(title=f"{listed(shared)}, which held files before the fix", commands=())
+    for folder, suffix in ((expanded(each.path, environ), each.suffix) for each in caches if each.suffix):
+        if count := sum(file.name.endswith(suffix) for file in files_under(folder)):
+            title = f"{counted(count, f'{suffix} file')} in {abbreviated(folder, environ)}"
+            yield LeftCache(title=title, commands=(suffix_removal(str(folder), suffix, syntax),))
     if packages := [path for path in paths("bytecode") if os.path.isdir(path)]:
         # One folder makes a shorter command than dozens of packages.
         roots = packages if len(packages) == 1 else dict.fromkeys(map(os.path.dirname, packages))

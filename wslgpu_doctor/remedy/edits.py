@@ -80,11 +80,11 @@ def record_caches(caches: Iterable[Filled], environ: Mapping[str, str]) -> None:
     with rewriting.locked(home_of(environ)):
         recorded = record.read_record(environ)
         # The earliest entry knows which folders were made.
-        known = {(cache.kind, cache.path) for cache in recorded.caches}
+        known = {(cache.kind, cache.path, cache.suffix) for cache in recorded.caches}
         new = [
             replace(cache, had_files=_may_hold_users_files(cache, environ))
             for cache in caches
-            if (cache.kind, cache.path) not in known
+            if (cache.kind, cache.path, cache.suffix) not in known
         ]
         rewriting.commit([_record_of(recorded.edits, (*recorded.caches, *new), recorded, environ)])
 

@@ -57,6 +57,8 @@ class Filled(msgspec.Struct, frozen=True, kw_only=True):
     created_folders: tuple[str, ...] = ()
     # Those may be the user's own, so no command that removes the folder is offered.
     had_files: bool = False
+    # The folder is another cache's too, and only the files with this ending are the cure's.
+    suffix: str = ""
 
 
 class Record(msgspec.Struct):

@@ -30,7 +30,7 @@ class Storage(NamedTuple):
     script_folder: str | None = None
 
     def cache(self, rule: CacheRule) -> WorkCache:
-        path = self._path(rule, self.environ)
+        path = folder_of(rule, self.environ, self.script_folder)
         wanted = {name: "0" for name in rule.disabled_by if self.environ.get(name) == "1"}
         filled = self._filled(path, rule.suffix) if path and not rule.holds_data else None
         # Files that only this setting makes show that the program has turned it on in code.
@@ -39,7 +39,7 @@ class Storage(NamedTuple):
         place = self.place(path)[1] if path else "local"
         state = self._state(path, place)
         spare = home_of(self.given) / ".cache" / rule.name
-        overruled = path != self._path(rule, self.given)
+        overruled = path != folder_of(rule, self.given, self.script_folder)
         if state in ("off", "unwritable", "temporary"):
             # No other setting is of use while the folder cannot be moved.
             movable = not overruled and self._state(spare, "local") == "lasting"
@@ -51,7 +51,7 @@ class Storage(NamedTuple):
         )
 
     def locks(self, rule: CacheRule) -> list[FileFacts]:
-        path = self._path(rule, self.environ)
+        path = folder_of(rule, self.environ, self.script_folder)
         found = matching(path, *rule.locks.split()) if path else []
         return [self.file(str(lock), holder=native.access.lock_holder(str(lock))) for lock in found]
 
@@ -76,16 +76,6 @@ class Storage(NamedTuple):
             return "lasting"
         return "container" if self.host.container else "temporary"
 
-    def _path(self, rule: CacheRule, environ: Mapping[str, str]) -> Path | None:
-        chosen = rule.folder_in(environ.get(rule.variable, ""))
-        known = {name: value for name, value in environ.items() if value}
-        known |= {"HOME": str(home_of(environ)), "TMPDIR": temporary_folder(environ), "USER": _user_name(environ)}
-        known |= {"SCRIPT_FOLDER": self.script_folder} if self.script_folder else {}
-        for default in rule.defaults:
-            with contextlib.suppress(KeyError):
-                chosen = chosen or Template(default).substitute(known)
-        return Path(chosen).absolute() if chosen else None
-
     def _filled(self, path: Path, suffix: str) -> bool | None:
         if self.started is None:
             return None
@@ -100,6 +90,17 @@ class Storage(NamedTuple):
             if time.monotonic() > deadline:
                 return None
         return False
+
+
+def folder_of(rule: CacheRule, environ: Mapping[str, str], script_folder: str | None = None) -> Path | None:
+    chosen = rule.folder_in(environ.get(rule.variable, ""))
+    known = {name: value for name, value in environ.items() if value}
+    known |= {"HOME": str(home_of(environ)), "TMPDIR": temporary_folder(environ), "USER": _user_name(environ)}
+    known |= {"SCRIPT_FOLDER": script_folder} if script_folder else {}
+    for default in rule.defaults:
+        with contextlib.suppress(KeyError):
+            chosen = chosen or Template(default).substitute(known)
+    return Path(chosen).absolute() if chosen else None
 
 
 def _user_name(environ: Mapping[str, str]) -> str:
