@@ -12,6 +12,7 @@ from wslgpu_doctor.cuda.library_names import family, library_title
 from wslgpu_doctor.cuda.rates import SCRAP_PTX_BYTES, SECONDS_PER_MEGABYTE
 from wslgpu_doctor.model import (
     FRAMEWORK_TITLES,
+    MAX_CACHE_BYTES,
     Action,
     Confidence,
     Evidence,
@@ -24,7 +25,7 @@ from wslgpu_doctor.model import (
     Stall,
     runnable,
 )
-from wslgpu_doctor.plumbing.units import listed, megabytes, rough_duration
+from wslgpu_doctor.plumbing.units import binary_size, listed, megabytes, rough_duration
 from wslgpu_doctor.rules.builds.advice import cure
 from wslgpu_doctor.rules.builds.package_advice import code_cure, cures
 from wslgpu_doctor.rules.cache_faults import cache_faults, not_kept
@@ -321,7 +322,8 @@ def _remedies(evidence: Evidence, *, cached: bool = False) -> tuple[Remedy, ...]
     if evidence.python and blamed_framework(evidence):
         options = ["--python", evidence.python.wrapper or evidence.python.path, *options]
     action = room.action or Action(grade="safe")
-    summary = f"{action.summary} Compile ahead what the driver's cache lacks.".lstrip()
+    limit = f", under a limit of {binary_size(MAX_CACHE_BYTES)}" if room.action else ""
+    summary = f"Compile ahead what the driver's cache lacks{limit}."
     action = replace(action, summary=summary, warm=not evidence.from_log)
     steps = (room.commands[0], command_for(evidence, "wslgpu-doctor", "warm", *options))
     # Windows PowerShell has no &&.
