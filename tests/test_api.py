@@ -13,7 +13,8 @@ from support.logs import stalled_twice, written
 from wslgpu_doctor import api
 
 # One report of each source, as schema 1's first release saved them. These files never change.
-STORED = [REPOSITORY / "docs/cublas-stall.json", *sorted((REPOSITORY / "tests/data/reports").glob("*.json"))]
+STORED = sorted((REPOSITORY / "tests/data/reports").glob("*.json"))
+SAMPLE = REPOSITORY / "docs/tensorflow-stall.json"
 PUBLISHED = json.loads((REPOSITORY / "docs/report.schema.json").read_text())
 
 
@@ -26,7 +27,7 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("path", STORED, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [*STORED, SAMPLE], ids=lambda path: path.name)
 def test_a_stored_report_opens_whole_in_every_format(path):
     stored = json.loads(path.read_text())
     report = api.load_report(path)
@@ -56,7 +57,7 @@ def test_each_function_gives_a_report_that_fits_the_published_schema(gpu_doctor,
 
 
 def test_comparing(tmp_path):
-    assert not api.compare(STORED[0], STORED[0]).regressed
+    assert not api.compare(SAMPLE, SAMPLE).regressed
 
 
 def test_refusals_are_one_kind_of_error(tmp_path):
@@ -103,6 +104,6 @@ def test_an_unknown_framework_is_refused(frameworks):
 
 
 def test_an_unknown_format_is_refused():
-    for document in (api.load_report(STORED[0]), api.compare(STORED[0], STORED[0])):
+    for document in (api.load_report(SAMPLE), api.compare(SAMPLE, SAMPLE)):
         with pytest.raises(api.DoctorError, match="no format 'pdf'"):
             api.render(document, "pdf")
