@@ -33,9 +33,15 @@ def figures():
             yield from _measure("slow mount", model_through(Path(folder, "mount")))
 
 
+def python_for(case):
+    """The tests keep JAX in an environment of its own."""
+    apart = "import jax" in case.source and "PROGRAMS_PYTHON" not in os.environ
+    return str(REPOSITORY / ".envs/jax/bin/python") if apart else PYTHON
+
+
 def _measure(name, case):
     with tempfile.TemporaryDirectory() as folder:
-        outcome = run_traced(case, Path(folder), PYTHON)
+        outcome = run_traced(case, Path(folder), python_for(case))
         print(f"\n{name}:\n{api.render(api.load_report(Path(folder, 'report.json')))}", file=sys.stderr)
     finding = outcome.findings.get(case.code.split()[0], {})
     wrong = not finding or case.subject not in finding["subject"]

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench import founding
-from bench.causes import PYTHON
+from bench.causes import python_for
 from bench.gpu import empty_cache, own_clock, require_gpu, timed
 from bench.harness import DOCTOR, Figure
 from support.fixing import snapshot
@@ -68,7 +68,8 @@ class _User:
 def _cured(name):
     with tempfile.TemporaryDirectory() as folder:
         # Five starts of the whole model would take four minutes.
-        user = _User(folder, CASES[name]._replace(source=CASES[name].source.replace("layers=8", "layers=2")), PYTHON)
+        case = CASES[name]._replace(source=CASES[name].source.replace("layers=8", "layers=2"))
+        user = _User(folder, case, python_for(case))
         _, comparison = user.speedup("--allow", "network-wait")
         plain = comparison["totals"][0]["a"]
         if name == "llama":
