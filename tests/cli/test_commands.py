@@ -137,6 +137,23 @@ def test_version(doctor):
     assert doctor("--version").stdout == f"wslgpu-doctor {__version__}\n"
 
 
+@pytest.mark.parametrize(
+    ("name", "usage", "row"),
+    [
+        ("attach", "[PID]", "[PID]  Leave it out to list the likely ones."),
+        ("compare", "A B", "B  The run to judge against it."),
+        ("trace", "-- COMMAND...", "-- COMMAND...  Such as: python train.py --epochs 1"),
+        ("trace-tf", "SCRIPT [ARGS]...", "[ARGS]...  The script's own."),
+        ("warm", "", "-h, --help      Show this message and exit."),
+    ],
+)
+def test_help_writes_arguments_as_users_type_them(doctor, name, usage, row):
+    first, *rest = map(str.strip, doctor(name, "--help").stdout.splitlines())
+    assert first.partition("[OPTIONS]")[2].strip() == usage
+    assert row in rest
+    assert ("Arguments:" in rest) == bool(usage)
+
+
 def test_explain_lists_every_code_and_guesses_at_a_typo(doctor):
     assert [line.split()[0] for line in doctor("explain").stdout.splitlines() if line[0] != " "] == codes()
     assert "did you mean ptx-jit?" in doctor.refusal("explain", "ptxjit")

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from wslgpu_doctor import __version__
 from wslgpu_doctor.cli import analyze, attach, compare, diagnose, explain, fix, inspect, show, speedup, trace, warm
@@ -22,6 +22,23 @@ class _Commands(TyperGroup):
         for title, names in _GROUPS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(66)) for name in names])
+
+
+class _Command(TyperCommand):
+    """Writes each argument as its metavar has it. Typer would add brackets of its own, and the Python type."""
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        return [(each.metavar or "", each.help or "") for each in self.params if isinstance(each, TyperArgument)]
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(metavar for metavar, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = [each.get_help_record(ctx) for each in self.get_params(ctx) if not isinstance(each, TyperArgument)]
+        for title, rows in (("Arguments", self._arguments()), ("Options", list(filter(None, options)))):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
 
 app = typer.Typer(
@@ -54,9 +71,9 @@ def options(
 
 
 for command in (diagnose.diagnose, inspect.inspect, analyze.analyze):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 for tracer in (trace.trace_tf, trace.trace, speedup.speedup):
     # Everything after the first word of the program is the program's own.
-    app.command(context_settings={"allow_interspersed_args": False})(tracer)
+    app.command(cls=_Command, context_settings={"allow_interspersed_args": False})(tracer)
 for other in (attach.attach, fix.fix, warm.warm, compare.compare, show.show, explain.explain):
-    app.command()(other)
+    app.command(cls=_Command)(other)
