@@ -14,6 +14,7 @@ from support.binaries import build, build_pe, module, old_modules, patched
 from support.caps import capped
 from support.doctor import finding, problems
 from support.environments import pack, real_wheel, write
+from support.limits import files_up_to
 from wslgpu_doctor import api
 from wslgpu_doctor.binaries.binary import Unsupported
 from wslgpu_doctor.binaries.wheel import Member
@@ -30,8 +31,7 @@ def sound(tmp_path_factory):
 
 
 def test_a_wheel_is_read_with_nothing_written(doctor, sound):
-    no_files = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (0, 0))
-    report = doctor.report("inspect", sound, *AMPERE, preexec_fn=no_files, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    report = doctor.report("inspect", sound, *AMPERE, **files_up_to(0))
     assert {each["path"].rpartition(sound.name)[2]: each["ptx_bytes"] for each in report["libraries"]} == {
         "/kernels/libold.so": 600_000,
         "/kernels/old.dll": 400_000,

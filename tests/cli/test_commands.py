@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -14,6 +13,7 @@ import pytest
 from support.binaries import build, old_modules
 from support.doctor import COMMAND
 from support.documents import full_report, saved
+from support.limits import files_up_to
 from support.logs import stalled_twice, written
 from support.waiting import wait_until
 from wslgpu_doctor import __version__
@@ -94,7 +94,7 @@ def test_output_to_a_full_disk(user, arguments):
 def test_a_report_that_cannot_be_saved_is_shown_and_the_old_one_kept(user):
     old = user.folder / "report.json"
     old.write_text("old")
-    run = user("show", "a.json", "-o", old, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)))
+    run = user("show", "a.json", "-o", old, **files_up_to(99))
     assert (run.returncode, old.read_text()) == (2, "old")
     assert "Start-up lost 242 s" in run.stdout
     assert not list(user.folder.glob(".*"))

@@ -1,13 +1,13 @@
 """Whatever the files are like and whatever happens meanwhile, nothing is lost."""
 
 import os
-import resource
 import subprocess
 import sys
 
 import pytest
 
 from support.fixing import FOUR_GIB, said, seen_by, shell_path, snapshot
+from support.limits import files_up_to
 
 FIX = ("fix", "--cache-size", "4G")
 # The real command, killed just before its Nth change to the file system.
@@ -103,8 +103,7 @@ def test_one_file_that_cannot_be_edited_stops_all(doctor, home, spoil, reason):
 def test_a_write_that_runs_out_of_room_changes_nothing(doctor, home):
     (home / ".profile").write_bytes(b"#" * 4000 + b"\n")
     before = snapshot(home)
-    limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))}
-    assert "nothing was changed" in doctor.refusal(*FIX, env={"PYTHONDONTWRITEBYTECODE": "1"}, **limited)
+    assert "nothing was changed" in doctor.refusal(*FIX, **files_up_to(4096))
     assert snapshot(home) == before
     assert not (home / ".local").exists()
 

@@ -1,12 +1,11 @@
-import functools
 import json
-import resource
 import signal
 import sys
 
 import pytest
 
 from support.doctor import COMMAND, problems
+from support.limits import files_up_to
 
 # The two calls that mark a Keras step.
 KERAS = """\
@@ -133,8 +132,7 @@ def test_arguments_that_are_not_text_still_get_a_report(doctor):
 def test_a_temporary_folder_that_cannot_take_the_hook_is_named(doctor, tmp_path, scratch):
     (tmp_path / "a:b").mkdir()
     assert "colon; set TMPDIR" in doctor.refusal("trace", "true", env={"TMPDIR": tmp_path / "a:b"})
-    nearly_full = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100))
-    assert "temporary folder: File too large" in doctor.refusal("trace", "true", preexec_fn=nearly_full)
+    assert "temporary folder: File too large" in doctor.refusal("trace", "true", **files_up_to(100))
     assert list(scratch.iterdir()) == list((tmp_path / "a:b").iterdir()) == []
 
 
