@@ -1,12 +1,9 @@
-import resource
-from functools import partial
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.binaries import build_pe, module, old_modules, patched
-from support.caps import capped
+from support.caps import cap_memory, capped
 from support.environments import real_wheel
 from wslgpu_doctor.binaries.binary import BinaryError
 from wslgpu_doctor.binaries.formats import read_binary
@@ -62,8 +59,7 @@ def test_huge_claims_take_neither_time_nor_memory(doctor, sound, tmp_path):
     content = sound.read_bytes()
     for place in range(60, 520, 2):
         (tmp_path / f"{place}.dll").write_bytes(content[:place] + b"\xff\xff\xff\x7f" + content[place + 4 :])
-    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (300 << 20, 300 << 20))
-    report = doctor.report("inspect", ".", "--gpu", "RTX 3090", preexec_fn=cap, timeout=120)
+    report = doctor.report("inspect", ".", "--gpu", "RTX 3090", preexec_fn=cap_memory, timeout=120)
     assert report["unreadable"] and report["libraries"]
 
 

@@ -1,9 +1,7 @@
 import io
 import random
-import resource
 import struct
 import zipfile
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,16 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.binaries import build, build_pe, module, old_modules, patched
-from support.caps import capped
+from support.caps import cap_memory, capped, files_up_to
 from support.doctor import finding, problems
 from support.environments import pack, real_wheel, write
-from support.limits import files_up_to
 from wslgpu_doctor import api
 from wslgpu_doctor.binaries.binary import Unsupported
 from wslgpu_doctor.binaries.wheel import Member
 
 AMPERE = ("--gpu", "RTX 3090")
-CAPPED = {"preexec_fn": partial(resource.setrlimit, resource.RLIMIT_DATA, (300 << 20, 300 << 20)), "timeout": 120}
+CAPPED = {"preexec_fn": cap_memory, "timeout": 120}
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from support.binaries import build, old_modules
+from support.caps import files_up_to
 from support.doctor import COMMAND
 from support.documents import full_report, saved
-from support.limits import files_up_to
 from support.logs import stalled_twice, written
 from support.waiting import wait_until
 from wslgpu_doctor import __version__

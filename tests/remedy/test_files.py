@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from support.caps import files_up_to
 from support.fixing import FOUR_GIB, said, seen_by, shell_path, snapshot
-from support.limits import files_up_to
 
 FIX = ("fix", "--cache-size", "4G")
 # The real command, killed just before its Nth change to the file system.

@@ -1,8 +1,9 @@
-"""Makes a reader that runs away on damaged input fail its test, instead of taking the machine with it."""
+"""Caps on memory, processor time and file size: to stop a reader that runs away, or to stand in for a full disk."""
 
 import contextlib
 import resource
 import signal
+from functools import partial
 
 import psutil
 
@@ -29,3 +30,17 @@ def capped():
         signal.setitimer(signal.ITIMER_PROF, 0)
         resource.setrlimit(resource.RLIMIT_DATA, limits)
         signal.signal(signal.SIGPROF, handler)
+
+
+def cap_memory():
+    """A `preexec_fn` for a command."""
+    resource.setrlimit(resource.RLIMIT_DATA, (_MORE_BYTES, _MORE_BYTES))
+
+
+def files_up_to(size):
+    """Options for the `doctor` fixture."""
+    # Python would save bytecode cut off at the limit, and every later import of that module would fail.
+    return {
+        "preexec_fn": partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size)),
+        "env": {"PYTHONDONTWRITEBYTECODE": "1"},
+    }

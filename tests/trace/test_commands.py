@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from support.caps import files_up_to
 from support.doctor import COMMAND, problems
-from support.limits import files_up_to
 
 # The two calls that mark a Keras step.
 KERAS = """\
