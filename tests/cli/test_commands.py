@@ -205,6 +205,13 @@ def test_a_closed_standard_output_is_named(doctor):
     assert "standard output is closed" in doctor.refusal("explain", preexec_fn=lambda: os.close(1))
 
 
+def test_its_own_bytecode_cut_short_by_a_full_disk_is_not_taken_for_the_users_abort(doctor, tmp_path):
+    doctor.environ["PYTHONPYCACHEPREFIX"] = tmp_path / "bytecode"
+    assert doctor("explain").returncode == 0
+    os.truncate(next((tmp_path / "bytecode").rglob("verdict/explanation.*.pyc")), 100)
+    assert "a file ends early" in doctor.refusal("explain")
+
+
 def test_an_alarm_leaves_no_scratch_folder(gpu_doctor, scratch):
     tool = gpu_doctor.start("diagnose", env={"STAND_IN_FAULT": "cuInit:sleep=60"})
     wait_until(lambda: any(path.is_dir() for path in scratch.iterdir()))

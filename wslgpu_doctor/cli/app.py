@@ -7,6 +7,7 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from wslgpu_doctor import __version__
 from wslgpu_doctor.cli import analyze, attach, compare, diagnose, explain, fix, inspect, show, speedup, trace, warm
+from wslgpu_doctor.plumbing.errors import DoctorError
 
 _GROUPS = {
     "Find out where the time goes": ("trace", "attach", "analyze", "trace-tf"),
@@ -22,6 +23,13 @@ class _Commands(TyperGroup):
         for title, names in _GROUPS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(66)) for name in names])
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EOFError as error:
+            # Typer would take it for Ctrl-D, say only "Aborted!", and exit as a failed --check does.
+            raise DoctorError(f"a file ends early ({error}); if a disk was full, install this tool again") from None
 
 
 class _Command(TyperCommand):
