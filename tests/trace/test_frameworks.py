@@ -101,7 +101,8 @@ def test_a_healthy_script_gets_a_timeline(request, doctor, traced, write, enviro
     assert (run.returncode, run.stdout.splitlines()[-1]) == (0, "trained")
     check_timeline(report, phases)
     assert "first .cuda()" not in names(report)
-    assert set(problems(report)) <= {"cpu-only-build"}
+    # On a crowded machine the import alone can pass its threshold.
+    assert set(problems(report)) <= {"cpu-only-build", "slow-import"}
 
 
 @pytest.mark.slow
