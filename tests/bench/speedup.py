@@ -20,6 +20,7 @@ from support.fixing import snapshot
 from support.old_cuda import CUBLAS, MULTIPLY
 from support.real_gpu import has_gpu
 from support.slow_starts import CASES, Case, variables_for
+from support.waiting import wait_until
 
 _AT_LEAST = {"flax": 4, "triton": 2, "no bytecode": 2, "small jitted functions": 2}
 
@@ -105,5 +106,17 @@ def _rescued():
     with empty_cache() as environ:
         rescued = float(timed([*DOCTOR, "trace", "--warm", "--", sys.executable, "-c", MULTIPLY], environ)[1])
     with empty_cache() as environ:
+        by_pid = _rescued_by_pid(environ)
+    with empty_cache() as environ:
         cold = float(os.environ.get("COLD") or own_clock(MULTIPLY, environ))
     yield Figure("cuBLAS under trace --warm, with a correct product", rescued, cold, 1 / 5, baseline_name="cold")
+    yield Figure("cuBLAS with warm --pid, from its first entry", by_pid, cold, 1 / 5, baseline_name="cold")
+
+
+def _rescued_by_pid(environ):
+    with subprocess.Popen([sys.executable, "-c", MULTIPLY], env=environ, stdout=subprocess.PIPE) as program:
+        wait_until(lambda: list(Path(environ["CUDA_CACHE_PATH"]).glob("?/?/*")))
+        timed([*DOCTOR, "warm", "--pid", program.pid], environ)
+        seconds = program.communicate()[0]
+    assert program.returncode == 0
+    return float(seconds)
