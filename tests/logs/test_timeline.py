@@ -34,7 +34,10 @@ def test_both_stalls_are_found_and_quoted():
     report = analyzed(stalled_twice())
     jit = finding(report, "ptx-jit")
     assert report["headline"] == "Start-up lost 230 s: the driver had to compile GPU code."
-    assert jit["title"] == "This TensorFlow loads CUDA 10.1, which has no machine code for the RTX 3070 (8.6)."
+    assert jit["title"] == (
+        "This TensorFlow loads CUDA 10.1, which has no machine code for the RTX 3070 (8.6). "
+        "CUDA 10 can also compute wrong results on this GPU."
+    )
     assert [quote["line"] for quote in jit["quotes"]] == [8, 9, 13, 12]
     assert stage(report, "create device")["seconds"] == pytest.approx(150)
     assert stage(report, "first epoch")["note"] == "compiling cuBLAS (82 s against 2 s)"

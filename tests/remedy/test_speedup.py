@@ -199,6 +199,7 @@ def test_a_driver_compile_is_warmed_and_its_length_is_an_estimate(gpu_doctor, sp
     assert (outcomes(comparison), comparison["speedup"]["starts"]) == ({"ptx-jit": "gained"}, 2), run.stderr
     total = comparison["totals"][0]
     assert (total["reading_a"]["basis"], total["verdict"]) == ("estimated", "faster")
+    assert "CUDA 10 can also compute wrong results" in said(gpu_doctor("show", "speedup.json"))
     assert seen_by(gpu_doctor, "bash", "-i") == FOUR_GIB
     assert f"rm -r {home}/.nv/ComputeCache" in said(gpu_doctor("fix", "--undo"))
     assert own_files(home) == before

@@ -6,6 +6,7 @@ import pytest
 from support.binaries import build, build_cublas, module, old_modules
 from support.doctor import stage
 from support.environments import make_venv, old_torch
+from support.fixing import said
 from support.waiting import wait_until
 
 SLOW = {"STAND_IN_RATE": "2"}
@@ -55,6 +56,13 @@ def test_an_environment_is_warmed_with_what_every_start_pays_first(gpu_doctor, t
     assert "all 43 modules" in run.stdout
     written = entries(home)
     assert [path.stat().st_size > 1e6 for path in sorted(written, key=written.get)] == [False] * 40 + [True] * 3
+
+
+@pytest.mark.parametrize(("ptx_version", "is_at_risk"), [((6, 4), True), ((7, 0), False)], ids=["CUDA 10.1", "CUDA 11"])
+def test_a_fast_start_is_not_passed_off_as_a_right_one(gpu_doctor, tmp_path, ptx_version, is_at_risk):
+    library = build(tmp_path / "libold.so", [module("sm_70", "compute_70", ptx_version=ptx_version)])
+    screen = said(gpu_doctor("warm", "--library", library))
+    assert (screen.startswith("Warm: "), "wrong results" in screen) == (True, is_at_risk), screen
 
 
 def test_a_native_library_needs_nothing(gpu_doctor, tmp_path):

@@ -101,7 +101,7 @@ def _observed(evidence: Evidence, stalls: list[Stall]) -> Finding | None:
         title=_title(evidence),
         subject=subjects(PTX_JIT, stalls),
         recurs=_recurrence(evidence),
-        details=(*wrong_results_risk(evidence), *_extent(evidence, stalls)),
+        details=tuple(_extent(evidence, stalls)),
         remedies=(*_remedies(evidence), *(next_step(evidence, _CONFIRM) if unsure else ())),
         **account(stalls),
     )
@@ -141,7 +141,7 @@ def _announced(evidence: Evidence) -> Finding | None:
         severity="warning",
         title=_title(evidence),
         confidence="likely" if by_versions else "possible",
-        details=(*wrong_results_risk(evidence), outlook),
+        details=(outlook,),
         remedies=(*_remedies(evidence), *next_step(evidence, _CONFIRM)),
         quotes=signals[0].quotes,
     )
@@ -158,7 +158,6 @@ def _forecast(evidence: Evidence) -> Finding | None:
             severity="warning",
             title=_title(evidence),
             details=(
-                *wrong_results_risk(evidence),
                 "The compiled code is cached, so starts are fast until the next driver update. Then the stall returns.",
                 *_first_use(evidence),
             ),
@@ -178,7 +177,7 @@ def _forecast(evidence: Evidence) -> Finding | None:
         title=_title(evidence),
         seconds=seconds,
         basis="estimated" if seconds else "unknown",
-        details=(*wrong_results_risk(evidence), *_at_start(evidence, missing), *_first_use(evidence)),
+        details=(*_at_start(evidence, missing), *_first_use(evidence)),
         remedies=_remedies(evidence),
     )
 
@@ -292,6 +291,11 @@ def _time(libraries: list[Library]) -> str:
 
 
 def _title(evidence: Evidence) -> str:
+    """The risk is no detail: short screens and `speedup` show only the title, and a warm start looks like a cure."""
+    return " ".join((_lack(evidence), *wrong_results_risk(evidence)))
+
+
+def _lack(evidence: Evidence) -> str:
     gpu = gpu_phrase(evidence)
     if framework := blamed_framework(evidence):
         title = FRAMEWORK_TITLES[framework.name]

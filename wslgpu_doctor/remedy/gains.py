@@ -88,6 +88,8 @@ def conclude(starts: Starts, trials: Sequence[Trial], kept: FixResult | None, co
     total = row("start-up", whole, Reading(value=_whole(starts.last)), part="start-up")
     offered = cured | {trial.cure.code for trial in trials if trial.outcome == "declined"}
     remaining = [each for each in starts.last.problems if each.code not in offered or each.code == PTX_JIT.code]
+    if all(each.code != PTX_JIT.code for each in remaining):
+        remaining += _old_build(starts)
     return replace(
         comparison,
         headline=_headline(total, trials, tried),
@@ -99,6 +101,12 @@ def conclude(starts: Starts, trials: Sequence[Trial], kept: FixResult | None, co
         notes=(),
         speedup=Speedup(starts=count, trials=tuple(trials), remaining=tuple(map(_own_cures, remaining)), kept=kept),
     )
+
+
+def _old_build(starts: Starts) -> list[Finding]:
+    """Warming leaves the build as old as it was, though the last start may be too quick to show that."""
+    were = [each for report in starts.cut_short for each in report.problems if each.code == PTX_JIT.code]
+    return [replace(each, severity="warning", seconds=None, basis="unknown", details=()) for each in were[-1:]]
 
 
 def _own_cures(finding: Finding) -> Finding:

@@ -33,6 +33,7 @@ from wslgpu_doctor.plumbing.progress import Progress
 from wslgpu_doctor.plumbing.units import listed
 from wslgpu_doctor.remedy.record import recorded_limit
 from wslgpu_doctor.rules.cache_faults import cache_faults
+from wslgpu_doctor.rules.missing_code import wrong_results_risk
 from wslgpu_doctor.system.host import read_host
 
 
@@ -88,6 +89,8 @@ def plan_warming(python: str | None, named: Sequence[Path], environ: Mapping[str
         notes.append(
             f"{listed(failing)} cannot run on this GPU, and compiling cannot help: see `wslgpu-doctor inspect`."
         )
+    risks = wrong_results_risk(Evidence(source="diagnose", compute_capability=capability, libraries=libraries))
+    notes += [f"{risk} Warming does not mend that: see `wslgpu-doctor diagnose`." for risk in risks]
     work = [(library, survey.jit_tasks(library, capability)) for library in wanted]
     left_out = list(_never_warmed(libraries))
     while (
