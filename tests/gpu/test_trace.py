@@ -48,9 +48,9 @@ int main(void) {
 
 @pytest.fixture
 def traced(real_doctor, tmp_path, capsys):
-    def run(*command):
+    def run(*command, env=None):
         saved = tmp_path / "report.json"
-        run = real_doctor("trace", "-o", saved, "--", *command)
+        run = real_doctor("trace", "-o", saved, "--", *command, env=env)
         with capsys.disabled():
             print(f"\n{run.stdout[-600:]}{run.stderr[-1200:]}\n{real_doctor('show', saved).stdout}")
             report = json.loads(saved.read_text())
@@ -118,13 +118,16 @@ TORCH_PHASES = ["import torch", "device discovery", "first .cuda()", "first forw
     ],
     ids=["torch", "lightning", "jax"],
 )
-def test_a_healthy_script_gets_a_full_timeline_and_no_warning(traced, tmp_path, module, script, phases):
+def test_a_healthy_script_gets_a_full_timeline_and_no_warning(traced, real_doctor, tmp_path, module, script, phases):
     names = [module, module.removeprefix("pytorch_")]
     asking = f"import importlib.util as u; raise SystemExit(not any(map(u.find_spec, {names})))"
     if subprocess.run(["python", "-c", asking]).returncode:
         pytest.skip(f"needs {module} in the python on PATH")
     (tmp_path / "train.py").write_text(script)
-    run, report = traced("python", "train.py")
+    # The machine's packages may lack bytecode, which is rightly warned of. A first run makes it.
+    env = {"PYTHONPYCACHEPREFIX": tmp_path / "bytecode", "PYTHONDONTWRITEBYTECODE": None}
+    real_doctor("train.py", command=["python"], env=env).check_returncode()
+    run, report = traced("python", "train.py", env=env)
     assert "trained" in run.stdout
     assert report["program"]["first_step_seen"]
     assert [stage(report, name)["status"] for name in phases] == ["ok"] * len(phases)
