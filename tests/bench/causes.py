@@ -1,6 +1,7 @@
 """Traces a real slow start of each kind, against the program's own clock.
 
 PROGRAMS_PYTHON names a Python with their packages. CASES may name some, with commas, and JOBS how many run at once.
+The case cudnn.benchmark takes nearly all of the GPU's memory, so a case beside it may run out.
 MODEL names a folder with a BERT model, such as sentence-transformers/all-MiniLM-L6-v2, to read through a slow mount.
 """
 

@@ -353,7 +353,8 @@ def run_traced(case, folder, python):
     output, report = "".join(line for _, line in lines), json.loads(saved.read_text())
     assert case.stop_after or tool.returncode == 0, output
     began = next(at for at, line in lines if line == "BEGIN\n")
-    live = next((at - began for at, line in lines if at > began and line.startswith("wslgpu-doctor: ")), None)
+    # A line in the first second is about what came before, such as the imports.
+    live = next((at - began for at, line in lines if at > began + 1 and line.startswith("wslgpu-doctor: ")), None)
     own = case.stop_after or sum(map(float, re.findall(r"(?m)^OWN (\S+)", output)))
     seconds = sum(each["seconds"] or 0 for each in report["findings"] if each["code"] in case.code.split())
     return Outcome(report, own, seconds, live, output)
