@@ -261,7 +261,8 @@ while worker.poll() is None: time.sleep(0.1)
 
 @pytest.mark.slow
 def test_a_tool_that_is_slow_to_start_still_times_the_whole_compile(gpu_doctor, traced, write, cublas):
-    slow = "import sys, time\nsys.addaudithook(lambda kind, on: kind == 'import' and on[0] == {!r} and time.sleep(1))"
+    """Several modules are in the cache before its first look."""
+    slow = "import sys, time\nsys.addaudithook(lambda kind, on: kind == 'import' and on[0] == {!r} and time.sleep(3))"
     folder = write("slow/sitecustomize.py", slow.format("wslgpu_doctor.trace.watch")).parent
     script = write("train.py", SCRIPT + "print(create(sys.argv[1]))\n")
     variables = {"STAND_IN_RATE": "2", "PYTHONPATH": folder}

@@ -55,7 +55,7 @@ class Watch:
         # The holder of each lock that was waited for, as it was then.
         self.holders: dict[str, str] = {}
         self._pending: tuple[float, Future[Sample | None]] | None = None
-        self._due = self._changed = target.started
+        self._due = self._changed = self._looked = target.started
         self._expected: set[str] = set()
         target.heard |= {cause.announced_by.encode(): [] for cause in CAUSES if cause.announced_by}
 
@@ -83,6 +83,7 @@ class Watch:
         moved, pid = self._take_events(now), self.family.working
         if self.polling.libraries(pid, now) and self.polling.has_driver:
             self._read_libraries(pid)
+        self._looked = now
         self._take_sample(now)
         if self.ready:
             return
@@ -101,7 +102,9 @@ class Watch:
     def _read_libraries(self, pid: int) -> None:
         if not self._expected:
             self.surroundings.adopt_variables(pid, self.phases.fact("variables", pid))
-            self.polling.growth = CacheGrowth(cache_path(self.surroundings.environ), self.target.hindsight)
+            # The driver may have been at work since the last look, which is long ago if the tool was slow to start.
+            hindsight = max(self.target.hindsight, time.monotonic() - self._looked)
+            self.polling.growth = CacheGrowth(cache_path(self.surroundings.environ), hindsight)
         self.surroundings.expect_libraries([path for path in self.polling.mapped if path not in self._expected])
         self._expected.update(self.polling.mapped)
 
