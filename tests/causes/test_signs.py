@@ -34,6 +34,19 @@ def test_a_native_frame_without_a_library_is_not_the_users_line():
     assert user_location([Frame("0x7f3a10c0", "?"), Frame("<module>", "/project/train.py", 21)]) == "train.py:21"
 
 
+@pytest.mark.parametrize("made_up", ["<string>", "<attrs generated init Config>", "<decorator-gen-1>"])
+def test_code_that_an_import_generates_is_charged_to_its_package(made_up):
+    frames = (
+        Frame("<module>", made_up),
+        Frame("_create_fn", "/env/lib/python3.12/dataclasses.py"),
+        Frame("<module>", f"{SITE}/torch/fx/graph.py"),
+        Frame("_find_and_load", "<frozen importlib._bootstrap>"),
+        Frame("<module>", "train.py"),
+    )
+    found = attribute(Look(1, Activity(), (ThreadStack(frames),)))
+    assert (found.cause.name, found.subject) == ("import", "torch")
+
+
 def test_one_xla_compile_stays_one_while_its_threads_take_turns(monkeypatch):
     python = (Frame("quick_execute", f"{SITE}/tensorflow/python/eager/execute.py"), Frame("<module>", "train.py"))
     compiler = Frame("xla::cpu::CpuCompiler::RunBackend", "", module="/libtensorflow_cc.so.2")

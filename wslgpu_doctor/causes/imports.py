@@ -23,8 +23,9 @@ def importing_package(look: Look) -> str | None:
     frames = python_frames(look.frames)
     imports = [index for index, frame in enumerate(frames) if re.search(_IMPORTING, frame.filename)]
     modules = (frame for frame in frames[: max(imports, default=0)] if frame.name == "<module>")
-    # A module of the standard library is charged to the package that asked for it.
-    return next((package_of(frame) for frame in modules if not is_standard_library(frame)), None)
+    # A module of the standard library, or code made up for exec, is charged to the package that asked for it.
+    own = (frame for frame in modules if not (is_standard_library(frame) or frame.filename.startswith("<")))
+    return next(map(package_of, own), None)
 
 
 def _details(evidence: Evidence, stalls: list[Stall]) -> Iterator[str]:
