@@ -3,9 +3,10 @@ import re
 import msgspec
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from support.documents import full_report
-from wslgpu_doctor.model import Report
+from wslgpu_doctor.model import Action, Finding, Remedy, Report
 from wslgpu_doctor.render import render
 from wslgpu_doctor.render.screen import Screen
 
@@ -18,6 +19,14 @@ def report(text=str):
 
 def test_the_main_screen():
     assert render(report(), "text", Screen()) == SCREEN
+
+
+@pytest.mark.parametrize("fine", [False, True])
+def test_speedup_is_not_offered_under_a_headline_that_finds_nothing_to_act_on(fine):
+    cure = Remedy(text="Compile it once.", action=Action(grade="safe", summary="Compile it."))
+    small = Finding(code="no-bytecode", severity="info", title="Python compiled.", seconds=4.8, remedies=(cure,))
+    screen = render(replace(report(), findings=(small,), fine=fine), "text", Screen())
+    assert ("wslgpu-doctor speedup" in screen) is not fine
 
 
 def test_colour_changes_nothing_else():

@@ -56,7 +56,7 @@ def report_text(report: Report, screen: Screen) -> str:
     page.gap()
     for note in report.notes:
         page.paragraph(note, ("Note: ", "dim"), indent=2, style="dim")
-    if report.program and not attached and any(map(_speedup_can_cure, report.findings)):
+    if report.program and not (attached or report.fine) and any(map(_speedup_can_cure, report.findings)):
         page.line(("To get it back:  ", "bold"), (_speedup_command(report.program), "cyan"))
     if screen.verbose:
         _details(page, report)
