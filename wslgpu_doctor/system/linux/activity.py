@@ -57,11 +57,11 @@ class ActivityMeter:
         """Blocks for that long. Raises psutil.Error if the process is gone."""
         pid = self._pid
         before, disk_before, started = _threads(pid), _counter(pid, "io", "read_bytes"), time.monotonic()
-        wake_ups = _counter(pid, "status", "voluntary_ctxt_switches")
-        waits = []
+        waits, wake_ups = [], []
         for _ in range(3):
             time.sleep(seconds / 3)
             waits.append(waiting_for(pid))
+            wake_ups.append(_counter(pid, "status", "voluntary_ctxt_switches"))
         after, elapsed = _threads(pid), time.monotonic() - started
         if pid not in after or after[pid].state == "Z":
             raise psutil.NoSuchProcess(pid)
@@ -73,6 +73,7 @@ class ActivityMeter:
         runnable = after[thread].state == "R" == before.get(thread, after[thread]).state
         busy = share > 0.4 or runnable
         wait, awaited = max(waits, key=waits.count)
+        in_the_wait = [count for each, count in zip(waits, wake_ups, strict=True) if each == (wait, awaited)]
         faults = sum(each.major_faults - before.get(number, each).major_faults for number, each in after.items())
         stuck = any(each.state == "D" == before.get(number, each).state for number, each in after.items())
         rate = (_counter(pid, "io", "read_bytes") - disk_before) / elapsed
@@ -83,15 +84,15 @@ class ActivityMeter:
             awaited=awaited,
             on_disk=wait == "disk" or stuck or faults > 0 or rate >= _BUSY_DISK_BYTES_PER_SECOND,
             children=() if busy else _child_names(pid),
-            receiving=self._is_receiving(awaited, wake_ups),
+            receiving=self._is_receiving(awaited, in_the_wait),
             bytes_read=_counter(pid, "io", "rchar") + _counter(pid, "status", "RssFile") * 1024,
         )
 
-    def _is_receiving(self, awaited: str, wake_ups_before: int) -> bool:
-        """Each packet wakes a thread that waits for it. What woke it before this wait began does not count."""
+    def _is_receiving(self, awaited: str, wake_ups: list[int]) -> bool:
+        """Each packet wakes a thread that waits for it. What woke it before or after this wait does not count."""
         if awaited != self._awaited:
-            self._awaited, self._wake_ups, self._woke_at = awaited, wake_ups_before, 0
-        earlier, self._wake_ups = self._wake_ups, _counter(self._pid, "status", "voluntary_ctxt_switches")
+            self._awaited, self._wake_ups, self._woke_at = awaited, wake_ups[0], 0
+        earlier, self._wake_ups = self._wake_ups, wake_ups[-1]
         if earlier != self._wake_ups:
             self._woke_at = time.monotonic()
         return time.monotonic() - self._woke_at < _LONGEST_LULL_SECONDS
