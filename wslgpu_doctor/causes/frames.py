@@ -57,8 +57,10 @@ def package_of(frame: Frame) -> str:
     return match[1] if match else ""
 
 
-def is_standard_library(frame: Frame) -> bool:
-    return bool(_INSTALLED.search(frame.filename)) and not _PACKAGE.search(frame.filename)
+def is_standard_or_generated(frame: Frame) -> bool:
+    """Of the standard library, or made up for exec, with a name such as <string>."""
+    name = frame.filename
+    return name.startswith("<") or (bool(_INSTALLED.search(name)) and not _PACKAGE.search(name))
 
 
 def innermost(frames: Sequence[Frame]) -> Frame | None:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from wslgpu_doctor.causes.cause import SECONDS, Cause, LogSign, Sign
-from wslgpu_doctor.causes.frames import is_standard_library, package_of, python_frames
+from wslgpu_doctor.causes.frames import is_standard_or_generated, package_of, python_frames
 from wslgpu_doctor.causes.usual_finding import by_subject
 from wslgpu_doctor.model import Evidence, Look, Remedy, Stall
 from wslgpu_doctor.plumbing.units import listed, rough_duration
@@ -23,9 +23,8 @@ def importing_package(look: Look) -> str | None:
     frames = python_frames(look.frames)
     imports = [index for index, frame in enumerate(frames) if re.search(_IMPORTING, frame.filename)]
     modules = (frame for frame in frames[: max(imports, default=0)] if frame.name == "<module>")
-    # A module of the standard library, or code made up for exec, is charged to the package that asked for it.
-    own = (frame for frame in modules if not (is_standard_library(frame) or frame.filename.startswith("<")))
-    return next(map(package_of, own), None)
+    # Code of no package is charged to the package that asked for it.
+    return next((package_of(frame) for frame in modules if not is_standard_or_generated(frame)), None)
 
 
 def _details(evidence: Evidence, stalls: list[Stall]) -> Iterator[str]:
