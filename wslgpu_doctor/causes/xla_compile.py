@@ -31,7 +31,7 @@ XLA_COMPILE = Cause(
         Sign(
             frame=r"/jax/_src/(interpreters/partial_eval\.py:(trace_to_jaxpr|default_process_primitive)"
             r"|interpreters/(mlir|pxla)\.py:(lower_|compile|from_hlo)|pjit\.py:_resolve_and_lower)",
-            reason="Its stack was in JAX, preparing a function for XLA.",
+            reason="JAX was preparing a function for XLA.",
             subject="JAX",
             cacheable=False,
         ),
