@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
-from wslgpu_doctor.model import Cache, Evidence, Framework, Library
+from wslgpu_doctor import api
+from wslgpu_doctor.model import Cache, Evidence, Framework, JitEstimate, Library
 from wslgpu_doctor.plumbing.units import GIB, MIB
 from wslgpu_doctor.verdict import judge
 
@@ -25,6 +27,13 @@ def severities(**evidence):
 )
 def test_need_against_limit(limit, libraries, severity):
     assert severities(cache=Cache(path="/c", limit_bytes=limit), libraries=libraries).get("cache-too-small") == severity
+
+
+def test_a_cure_is_spelled_out_where_an_earlier_finding_hides_it():
+    warmed = replace(TENSORFLOW, estimate=JitEstimate(cached_modules=300, cache_bytes=400 * MIB))
+    report = judge(Evidence(source="diagnose", cache=Cache(path="/c", limit_bytes=GIB), libraries=(warmed, CUDNN)))
+    assert [each.code for each in report.problems] == ["ptx-jit", "cache-too-small"]
+    assert api.render(report).count("wslgpu-doctor fix --cache-size 4G") == 1
 
 
 def test_a_full_disk_matters_when_something_must_be_stored():

@@ -104,13 +104,17 @@ def _in_order(findings: list[Finding], endless: set[str]) -> list[Finding]:
 
 
 def _each_cure_once(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Where two problems have one cure, the second points to the first."""
-    given: dict[tuple[str, tuple[str, ...]], str] = {}
+    """Where two problems have one cure, the second points to the first, unless only -v would show it there."""
+    given: dict[tuple[str, tuple[str, ...], bool], str] = {}
     for finding in findings:
-        repeated = [remedy for remedy in finding.remedies if (remedy.text, remedy.commands) in given]
+        repeated = [remedy for remedy in finding.remedies if (remedy.text, remedy.commands, remedy.extra) in given]
         remedies = [remedy for remedy in finding.remedies if remedy not in repeated]
         if first := next(iter(repeated), None):
-            pointer = Remedy(label=first.label, text=f"The same as for {given[first.text, first.commands]}, above.")
+            text = f"The same as for {given[first.text, first.commands, first.extra]}, above."
+            pointer = Remedy(label=first.label, text=text, extra=all(each.extra for each in repeated))
             remedies.insert(finding.remedies.index(first), pointer)
-        given |= {(each.text, each.commands): finding.code for each in finding.remedies if each not in repeated}
+        for each in finding.remedies:
+            # With -v, every remedy is there to point to.
+            for extra in {each.extra, True}:
+                given.setdefault((each.text, each.commands, extra), finding.code)
         yield replace(finding, remedies=tuple(remedies))
