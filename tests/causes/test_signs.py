@@ -34,6 +34,18 @@ def test_a_native_frame_without_a_library_is_not_the_users_line():
     assert user_location([Frame("0x7f3a10c0", "?"), Frame("<module>", "/project/train.py", 21)]) == "train.py:21"
 
 
+@pytest.mark.parametrize(
+    "generated",
+    [
+        "/tmp/torchinductor_me/bs/cbsql774gsz7w2eodgfridvaacelpeq4lmm3imxp6gtcdhfripxh.py",
+        "/tmp/__autograph_generated_filek2_x9q0a.py",
+        "<eval_with_key>.7",
+    ],
+)
+def test_a_file_that_a_framework_generates_is_not_the_users_line(generated):
+    assert user_location([Frame("call", generated, 1177), Frame("<module>", "train.py", 15)]) == "train.py:15"
+
+
 @pytest.mark.parametrize("made_up", ["<string>", "<attrs generated init Config>", "<decorator-gen-1>"])
 def test_code_that_an_import_generates_is_charged_to_its_package(made_up):
     frames = (

@@ -7,7 +7,11 @@ from collections.abc import Sequence
 from wslgpu_doctor.cuda.library_names import family
 from wslgpu_doctor.model import Frame
 
-_INSTALLED = re.compile(r"^<(?!string>|stdin>)|/(site|dist)-packages/|/lib(64)?/python\d[\d.]*t?/|/_wslgpu_doctor/")
+_INSTALLED = re.compile(
+    r"^<(?!string>|stdin>)|/(site|dist)-packages/|/lib(64)?/python\d[\d.]*t?/|/_wslgpu_doctor/"
+    # What torch.compile and TensorFlow's AutoGraph write, and then run.
+    r"|/(c[a-z2-7]{51}|__autograph_generated_file\w+)\.py$"
+)
 _PACKAGE = re.compile(r"/(?:site|dist)-packages/([^/.]+)")
 
 
@@ -58,7 +62,7 @@ def package_of(frame: Frame) -> str:
 
 
 def is_standard_or_generated(frame: Frame) -> bool:
-    """Of the standard library, or made up for exec, with a name such as <string>."""
+    """Of the standard library, written by a framework, or made up for exec, with a name such as <string>."""
     name = frame.filename
     return name.startswith("<") or (bool(_INSTALLED.search(name)) and not _PACKAGE.search(name))
 
