@@ -12,7 +12,8 @@ from wslgpu_doctor.causes.kernel_compile import KERNEL_COMPILE
 from wslgpu_doctor.causes.torch_compile import TORCH_COMPILE
 from wslgpu_doctor.causes.usual_finding import rules_for
 from wslgpu_doctor.causes.xla_compile import XLA_COMPILE
-from wslgpu_doctor.model import Evidence, Host, Program, Signal, Stall, WorkCache
+from wslgpu_doctor.model import Evidence, Host, Interpreter, Program, Signal, Stall, WorkCache
+from wslgpu_doctor.storage.missing_bytecode import Compiled, bytecode_of_run
 from wslgpu_doctor.storage.work_caches import Storage
 from wslgpu_doctor.verdict import judge
 
@@ -118,3 +119,23 @@ def test_compiling_source_is_a_cause_only_if_it_will_come_again(doctor, tmp_path
     assert (report["caches"][0]["state"] == "off") == bool(variables)
     if variables:
         assert doctor("show", "r.json").stdout.endswith("wslgpu-doctor speedup -- python -c 'import big'\n")
+
+
+def test_the_command_for_bytecode_names_a_few_folders_however_many_modules_lack_it(tmp_path):
+    """Docker's python images come without the standard library's. A folder on PYTHONPATH may be a whole home."""
+    standard, site, home = tmp_path / "lib/python3.12", tmp_path / "env/site-packages", tmp_path / "home"
+    editable = ["repo/model/__init__.py", "repo/model/layers/__init__.py", "repo/model/layers/norm.py"]
+    sources = [standard / "csv.py", standard / "json/decoder.py", site / "six.py", site / "torch/nn/init.py"]
+    sources += [home / "a.py", home / "b.py", *(tmp_path / each for each in editable)]
+    for source in sources:
+        write(source)
+    paths = tuple(map(str, (home, standard, site)))
+    python = Interpreter(
+        path="/bin/python", version="3.12.3", prefix="/", kind="venv", import_paths=paths, site_packages=str(site)
+    )
+    compiled = [Compiled(1, str(source), None, writing_is_off=True) for source in sources]
+    cache = bytecode_of_run(compiled, python, Storage(LINUX, {}, {}))
+    stalls = (Stall(cause="no-bytecode", seconds=9, confidence="certain"),)
+    report = judge(Evidence(source="trace", python=python, stalls=stalls, caches=(cache,)))
+    named = report.findings[0].remedies[0].commands[-1].partition(" -j0 ")[2].split()
+    assert named == list(map(str, (site, home / "a.py", home / "b.py", standard, tmp_path / "repo/model")))

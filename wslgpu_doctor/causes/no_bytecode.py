@@ -1,7 +1,9 @@
 """no-bytecode: Python compiles the source of what it imports, and will again, since the result is not kept."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from wslgpu_doctor.rules.common import command_for, path_in, remedy_for
 BYTECODE = "bytecode"
 # With no program to time, a framework's own import shows whether it matters.
 _SLOW_IMPORT_SECONDS = 5
+_PYTHONS_FOLDER = re.compile(r"(site|dist)-packages|python3\.\d+t?")
 _WHY = {
     "off": "PYTHONDONTWRITEBYTECODE or -B keeps Python from saving it",
     "unwritable": "the packages' folder cannot be written",
@@ -48,10 +51,7 @@ def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
     if not (cache and python):
         yield Remedy(text="Compile it once, with python -m compileall, or install with UV_COMPILE_BYTECODE=1.")
         return
-    # One folder makes a shorter command than dozens of packages.
-    inside = [folder for folder in cache.folders if path_in(evidence, folder).is_relative_to(python.site_packages)]
-    folders = [python.site_packages] if len(inside) > 1 else inside
-    folders += [folder for folder in cache.folders if folder not in inside]
+    folders = _shortened([path_in(evidence, folder) for folder in cache.folders])
     command = command_for(evidence, python.path, "-m", "compileall", "-q", "-j0", *folders)
     if cache.state == "container":
         yield Remedy(text="Compile it in the Dockerfile:", commands=(f"RUN {command} || true",))
@@ -68,6 +68,12 @@ def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
     )
     remedy = remedy_for(evidence, action, "Compile it once:")
     yield replace(remedy, commands=(*remedy.commands, command))
+
+
+def _shortened(packages: list[PurePath]) -> list[str]:
+    """One of Python's own folders stands for its dozens of packages. Any other may hold far more than code."""
+    counts = Counter(each.parent for each in packages if _PYTHONS_FOLDER.fullmatch(each.parent.name))
+    return list(dict.fromkeys(str(each.parent if counts[each.parent] > 1 else each) for each in packages))
 
 
 NO_BYTECODE = Cause(

@@ -17,9 +17,7 @@ def with_exact_bytecode(found: Sequence[Stretch], compiled: Sequence[tuple[float
     ends = [end for end, _ in compiled]
     totals = list(accumulate((seconds for _, seconds in compiled), initial=0.0))
     importing = Attribution(IMPORT, "certain", IMPORT.doing, "Its stack was in an import.")
-    compiling = Attribution(
-        NO_BYTECODE, "certain", NO_BYTECODE.doing, f"The hook timed {counted(len(ends), 'module')}."
-    )
+    compiling = Attribution(NO_BYTECODE, "certain", NO_BYTECODE.doing, f"It compiled {counted(len(ends), 'module')}.")
     result, owed = [], 0.0
     for stretch in found:
         if stretch.attribution.cause not in (IMPORT, NO_BYTECODE):
