@@ -67,7 +67,8 @@ def test_a_compile_is_named_and_timed(gpu_doctor, traced, write, cublas, cache):
     assert finding(report, "ptx-jit")["seconds"] == pytest.approx(float(run.stdout), rel=0.1)
     [stall] = compiles(report)
     assert (stall["library"], stall["location"], stall["confidence"]) == ("libcublas.so.10", "train.py:7", "certain")
-    assert stage(report, "compile libcublas.so.10")["start"] > 2.5
+    # With no write to the cache to time it by, its start is put halfway between two looks, and so may be early.
+    assert stage(report, "compile libcublas.so.10")["start"] > (2 if "CUDA_CACHE_DISABLE" in cache else 2.5)
     assert re.search(r"compiling PTX for libcublas.so.10, called from train.py:7; about \d+ s left", run.stderr)
     assert [(each["name"], each["use"]) for each in report["libraries"]] == [("libcublas.so.10", "start")]
 
