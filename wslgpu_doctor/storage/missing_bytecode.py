@@ -78,6 +78,7 @@ def _not_kept(folders: list[str], python: Interpreter | None, storage: Storage, 
 def _package_folder(source: Path, import_paths: Sequence[str]) -> str:
     """The top-level package that holds this file, or the file itself."""
     paths = (source, *source.parents)
+    if package := next((path for path in paths if str(path.parent) in import_paths), None):
+        return str(package)
     # The user's own packages and editable installs may lie off the import path.
-    outermost = next((path for path in paths if not os.path.exists(path.parent / "__init__.py")), source)
-    return str(next((path for path in paths if str(path.parent) in import_paths), outermost))
+    return str(next((path for path in paths if not os.path.exists(path.parent / "__init__.py")), source))
