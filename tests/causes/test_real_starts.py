@@ -43,11 +43,18 @@ def check(case, folder, python):
     [
         name
         for name, case in CASES.items()
-        if not case.gpu and name not in ("extension", "small jitted functions", "no bytecode")
+        if not case.gpu and name not in ("extension", "small jitted functions", "no bytecode", "silent hub")
     ],
 )
 def test_the_cause_and_its_subject_are_named(name, tmp_path, torch_python):
     check(CASES[name], tmp_path, torch_python)
+
+
+def test_all_of_a_silent_hubs_wait_is_ended_by_going_offline(tmp_path, torch_python):
+    found = check(CASES["silent hub"], tmp_path, torch_python)
+    cure = found["remedies"][0]
+    assert cure["commands"] == ["export HF_HUB_OFFLINE=1"]
+    assert cure["action"]["seconds"] == pytest.approx(found["seconds"])
 
 
 def test_a_model_that_is_mapped_from_a_slow_mount(tmp_path, torch_python):

@@ -67,6 +67,12 @@ SILENT_PEER = Cause(
             busy=False,
             reason="It was asking the hub about a file, as it does even for one that is cached.",
         ),
+        # Newer clients ask the hub what to put into their user agent, and offline they do not.
+        Sign(
+            frame=r"/huggingface_hub/utils/_headers\.py:build_hf_headers",
+            busy=False,
+            reason="The hub's client was making a request of its own.",
+        ),
         Sign(frame=_ASKING, busy=False, reason="Its stack was in a request that had no answer yet.", cacheable=False),
         Sign(
             wait="network",
