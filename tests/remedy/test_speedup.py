@@ -193,6 +193,20 @@ for kind in "fdilhb": total(numpy.ones((2, 2), kind))
 
 
 @pytest.mark.slow
+def test_numba_without_its_cache_gets_the_advice_and_no_setting(doctor, speedup, torch_python, tmp_path):
+    # Below the threshold of a warning, and in a temporary folder, from which a cache that was in use would be moved.
+    source = """\
+import numba, numpy, time
+end = time.monotonic() + 7
+while time.monotonic() < end: numba.njit(lambda x: (x * x).sum())(numpy.ones(9))
+"""
+    run, comparison = speedup(doctor, torch_python, source, env={"TMPDIR": tmp_path})
+    assert (outcomes(comparison), comparison["speedup"]["starts"]) == ({}, 2), run.stderr
+    assert comparison["headline"].startswith("No setting helps")
+    assert "Pass cache=True" in " ".join(said(doctor("show", "speedup.json")).split())
+
+
+@pytest.mark.slow
 def test_a_driver_compile_is_warmed_and_its_length_is_an_estimate(gpu_doctor, speedup, tmp_path, home):
     cublas, before = build_cublas(tmp_path / "cuda/libcublas.so.10", old_modules()), snapshot(home)
     run, comparison = speedup(gpu_doctor, sys.executable, CREATE, cublas, env={"STAND_IN_RATE": "3"})

@@ -109,6 +109,8 @@ class CacheRule(NamedTuple):
     locks: str = ""
     # It holds what the cause reads, rather than its result, so only where it lies matters.
     holds_data: bool = False
+    # It keeps only what the program's code asks it to, so moving it is of no use until something is written there.
+    on_request: bool = False
 
     def folder_in(self, value: str) -> str:
         return "".join(re.findall(rf"{self.flag}=(\S+)", value)[-1:]) if self.flag else value

@@ -65,6 +65,7 @@ KERNEL_COMPILE = Cause(
             ("$SCRIPT_FOLDER/__pycache__",),
             subject="Numba",
             suffix=".nbi",
+            on_request=True,
         ),
     ),
     code="kernel-compile",

@@ -93,6 +93,8 @@ def keep_cache(evidence: Evidence, rule: CacheRule, stalls: Sequence[Stall]) -> 
         if not evidence.from_log or rule.flag or not wanted or rule.variable in evidence.variables:
             return []
         cache = WorkCache(name=rule.name, state="temporary" if rule.defaults and not lasting else "off", wanted=wanted)
+    if rule.on_request and stalls and cache.filled is False and cache.state != "unwritable":
+        return []
     if cache.wanted:
         action = Action(
             grade="safe",

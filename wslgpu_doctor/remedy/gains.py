@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.lock_wait import LOCK_WAIT
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.compare.reports import compare_reports
@@ -22,6 +23,9 @@ _LEAST_GAIN_SECONDS = 0.5
 # A cause's gain must show in the whole start too, or its cost has only moved.
 _SHARE_IN_WHOLE = 0.5
 _WROTE_TO_CACHE = ("once", "partly", "after-clean-up", "new-container")
+# Work that a cache could keep is a wait that need not happen. Below this, it may be the loading of that cache.
+_LEAST_REPEATED_SECONDS = 5
+_CACHED_WORK = {cause.code for cause in CAUSES if any(not rule.holds_data for rule in cause.caches)}
 
 
 class Starts(NamedTuple):
@@ -87,20 +91,26 @@ def conclude(starts: Starts, trials: Sequence[Trial], kept: FixResult | None, co
     )
     total = row("start-up", whole, Reading(value=_whole(starts.last)), part="start-up")
     offered = cured | {trial.cure.code for trial in trials if trial.outcome == "declined"}
-    remaining = [each for each in starts.last.problems if each.code not in offered or each.code == PTX_JIT.code]
+    left = [each for each in starts.last.findings if each.severity != "info" or _is_needlessly_repeated(each)]
+    remaining = [_own_cures(each) for each in left if each.code not in offered or each.code == PTX_JIT.code]
     if all(each.code != PTX_JIT.code for each in remaining):
-        remaining += _old_build(starts)
+        remaining += map(_own_cures, _old_build(starts))
     return replace(
         comparison,
-        headline=_headline(total, trials, tried),
+        headline=_headline(total, trials, tried, advised=any(each.seconds and each.remedies for each in remaining)),
         regressed=tried and total.verdict == "slower",
         rows=(*waits, *rows),
         totals=(total,),
         problems=(),
         differences=(),
         notes=(),
-        speedup=Speedup(starts=count, trials=tuple(trials), remaining=tuple(map(_own_cures, remaining)), kept=kept),
+        speedup=Speedup(starts=count, trials=tuple(trials), remaining=tuple(remaining), kept=kept),
     )
+
+
+def _is_needlessly_repeated(finding: Finding) -> bool:
+    repeated = finding.code in _CACHED_WORK and finding.recurs == "every-start"
+    return repeated and (finding.seconds or 0) >= _LEAST_REPEATED_SECONDS
 
 
 def _old_build(starts: Starts) -> list[Finding]:
@@ -126,7 +136,7 @@ def _wait_that_was_cut_short(cause: str, starts: Starts) -> Row:
     return row(shares[0].name, before, Reading(value=0), part="cause")
 
 
-def _headline(total: Row, trials: Sequence[Trial], tried: bool) -> str:
+def _headline(total: Row, trials: Sequence[Trial], tried: bool, *, advised: bool) -> str:
     before, after = (rough_duration(seconds or 0) for seconds in (total.a, total.b))
     outcomes = {trial.outcome for trial in trials}
     if total.reading_a.basis == "estimated" and "gained" in outcomes:
@@ -139,6 +149,8 @@ def _headline(total: Row, trials: Sequence[Trial], tried: bool) -> str:
         return f"Start-up takes {after}, and now stays that fast when the temporary folder is emptied."
     if tried:
         return f"The cures gained nothing: start-up takes {after} with them, and {before} without."
+    if advised and not outcomes:
+        return f"No setting helps: start-up takes {after}. What you can change yourself is below."
     opening = "No cure was taken" if outcomes else "Nothing to gain"
     if total.verdict == "faster":
         return f"{opening}: the first start took {before}, and a plain second start takes {after}."
