@@ -90,11 +90,7 @@ def conclude(starts: Starts, trials: Sequence[Trial], kept: FixResult | None, co
         at_least=any(each.at_least for each in readings),
     )
     total = row("start-up", whole, Reading(value=_whole(starts.last)), part="start-up")
-    offered = cured | {trial.cure.code for trial in trials if trial.outcome == "declined"}
-    left = [each for each in starts.last.findings if each.severity != "info" or _is_needlessly_repeated(each)]
-    remaining = [_own_cures(each) for each in left if each.code not in offered or each.code == PTX_JIT.code]
-    if all(each.code != PTX_JIT.code for each in remaining):
-        remaining += map(_own_cures, _old_build(starts))
+    remaining = _remaining(starts, cured | {trial.cure.code for trial in trials if trial.outcome == "declined"})
     return replace(
         comparison,
         headline=_headline(total, trials, tried, advised=any(each.seconds and each.remedies for each in remaining)),
@@ -104,8 +100,16 @@ def conclude(starts: Starts, trials: Sequence[Trial], kept: FixResult | None, co
         problems=(),
         differences=(),
         notes=(),
-        speedup=Speedup(starts=count, trials=tuple(trials), remaining=tuple(remaining), kept=kept),
+        speedup=Speedup(starts=count, trials=tuple(trials), remaining=remaining, kept=kept),
     )
+
+
+def _remaining(starts: Starts, offered: set[str]) -> tuple[Finding, ...]:
+    notable = [each for each in starts.last.findings if each.severity != "info" or _is_needlessly_repeated(each)]
+    left = [each for each in notable if each.code not in offered or each.code == PTX_JIT.code]
+    if all(each.code != PTX_JIT.code for each in left):
+        left += _old_build(starts)
+    return tuple(map(_own_cures, left))
 
 
 def _is_needlessly_repeated(finding: Finding) -> bool:
