@@ -28,7 +28,8 @@ _NATIVE_SHARE_WHILE_COMPILING = 0.003
 _NATIVE_SHARE_IN_DOUBT = 0.3
 # The first may fall between two modules.
 _DUMPS_TO_SEE_A_COMPILE = 2
-_TRIES = 6
+# Failures in a row before py-spy is given up. One that has worked fails for seconds on end on a deep, moving stack.
+_FIRST_TRIES, _LATER_TRIES = 9, 30
 _LOOK_SECONDS = 0.1
 # How long a Python stack must stand still before a pause is worth it: beside PTX or a graph, and otherwise.
 _STANDING_SECONDS, _STUCK_SECONDS = 0.7, 1.5
@@ -55,10 +56,11 @@ class Sampler:
         self._compiling = compiling
         self._spare_stacks = spare_stacks
         self._spy = PySpy()
-        self._tries_left = _TRIES
+        self._tries_left = _FIRST_TRIES
         self._python_failure: NoStacks | None = None
         self._native_failure: NoStacks | None = None
         self._place: _Place | None = None
+        self._outermost: set[str] = set()
         self._native: list[ThreadStack] = []
         self._native_started = self._native_seconds = 0.0
         self._dumps_while_compiling = 0
@@ -92,9 +94,9 @@ class Sampler:
         )
         frames = python_frames(look.frames)
         previous, self._place = self._place, _Place(look.activity.busy_thread, frames, now)
-        # A torn stack lacks its outer frames.
-        if previous and previous.frames and [each.name for each in frames[-1:]] != [previous.frames[-1].name]:
+        if previous and self._is_torn(frames, previous.frames):
             return None
+        self._outermost.update(frame.name for frame in frames[-1:])
         moved = bool(previous and stacks) and previous is not None and previous.frames != frames
         if look.jit_compiler_mapped and look.activity.busy_thread:
             state = cache()
@@ -152,8 +154,14 @@ class Sampler:
             self._tries_left = 0 if failure.lasting else self._tries_left - 1
             self._python_failure = failure
             return None
-        self._tries_left, self._python_failure = _TRIES, None
+        self._tries_left, self._python_failure = _LATER_TRIES, None
         return stacks
+
+    def _is_torn(self, frames: list[Frame], previous: list[Frame]) -> bool:
+        """A torn stack lacks its outer frames, or all. So a new outermost frame must be seen twice running."""
+        if not frames:
+            return bool(previous)
+        return frames[-1].name not in self._outermost | {frame.name for frame in previous[-1:]}
 
     def _is_same_call(self, previous: _Place, place: _Place, look: Look) -> bool:
         if place.frames != previous.frames:

@@ -132,11 +132,13 @@ class Watch:
     def _take_sample(self, now: float) -> None:
         if self._pending is None or not self._pending[1].done():
             return
-        (asked, future), self._pending, self._due = self._pending, None, now
+        (asked, future), self._pending = self._pending, None
         sample, samples = future.result(), self.record.samples
         # One that straddles a change may describe either side.
         if sample is None or any(asked < moment < sample.time for moment in self.record.breaks[-20:]):
             return
+        # Only a sample that is kept earns a rest: many are lost in the deep, moving stacks of torch.compile.
+        self._due = now
         found = sample.attribution
         last = samples[-1].attribution if samples else found
         if last.cause is not found.cause or (found.cause.code and last.subject != found.subject):
