@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.waiting import wait_until
-from wslgpu_doctor.system.linux.activity import ActivityMeter, waiting_for
+from wslgpu_doctor.system.linux.activity import ActivityMeter, _threads, waiting_for
 
 CLIENT = """\
 import socket, sys
@@ -62,3 +62,12 @@ def test_only_a_wake_up_within_the_wait_is_data_arriving(client, monkeypatch, be
     monkeypatch.setattr("wslgpu_doctor.system.linux.activity.time", clock)
     activity = ActivityMeter(client.pid).read(0.1)
     assert (activity.wait, activity.receiving) == ("network", receiving)
+
+
+def test_a_thread_that_sleeps_between_two_turns_in_line_for_a_core_is_not_busy(client, monkeypatch):
+    def in_line(pid):
+        return {number: thread._replace(state="R") for number, thread in _threads(pid).items()}
+
+    monkeypatch.setattr("wslgpu_doctor.system.linux.activity._threads", in_line)
+    activity = ActivityMeter(client.pid).read(0.1)
+    assert (activity.wait, activity.busy_thread) == ("input", None)

@@ -71,7 +71,9 @@ class ActivityMeter:
         share = used[thread] / elapsed
         # On a crowded machine a computing thread gets only a part of a core, but it is always runnable.
         runnable = after[thread].state == "R" == before.get(thread, after[thread]).state
-        busy = share > 0.4 or runnable
+        # One that polls is often in line for a core too, but sleeps in between.
+        slept = thread == pid and any(wait for wait, _ in waits)
+        busy = share > 0.4 or (runnable and not slept)
         wait, awaited = max(waits, key=waits.count)
         in_the_wait = [count for each, count in zip(waits, wake_ups, strict=True) if each == (wait, awaited)]
         faults = sum(each.major_faults - before.get(number, each).major_faults for number, each in after.items())
