@@ -205,3 +205,14 @@ def test_trace_and_speedup_end_by_offering_it_with_the_seconds(project, tool):
 def test_it_is_not_offered_where_it_would_not_help(project, command):
     project.write({"site/heavy/__init__.py": SLOW * 15, "mine.py": SLOW * 15, "own.py": "import mine"})
     assert "wslgpu-doctor run" not in project.doctor("trace", "--", *command).stderr
+
+
+def test_it_is_not_offered_for_a_program_that_fails(project):
+    project.write({"site/heavy/__init__.py": SLOW * 15, "main.py": "import heavy; raise SystemExit(3)"})
+    assert "wslgpu-doctor run" not in project.doctor("trace", "--", "python", "main.py").stderr
+
+
+def test_the_offer_holds_a_long_command_whole(project):
+    project.write({"site/heavy/__init__.py": SLOW * 15})
+    command = "python main.py --epochs 10 --batch-size 32 --learning-rate 0.001"
+    assert project.doctor("trace", "--", *command.split()).stderr.endswith(f"wslgpu-doctor run -- {command}\n")

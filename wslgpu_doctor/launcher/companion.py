@@ -40,9 +40,10 @@ def accompany(pid: int, history: History, command: Sequence[str], environ: Mappi
         history.trim()
     program, began, started = psutil.Process(pid), time.monotonic(), time.time() - 1
     earlier, seen = model_files(history), set[str]()
-    rescue, cache_time = threading.Thread(), None
+    rescue, cache_time, spare = threading.Thread(), None, None
     while is_alive(program) and (age := time.monotonic() - began) < _LONGEST_START_SECONDS:
-        for member in _members(program, history):
+        spare = spare or _spare_of(program, history)
+        for member in (each.pid for root in filter(None, (program, spare)) for each in _family(root)):
             if new := {path for path in files_in_use(member) if _is_model(path, started)} - seen:
                 seen |= new
                 history.add(files=[[path, is_named(path, command)] for path in _with_other_parts(seen, earlier)])
@@ -56,16 +57,19 @@ def accompany(pid: int, history: History, command: Sequence[str], environ: Mappi
         rescue.join()
 
 
-def _members(program: psutil.Process, history: History) -> list[int]:
+def _family(root: psutil.Process) -> list[psutil.Process]:
+    with contextlib.suppress(psutil.Error):
+        return [root, *root.children(recursive=True)]
+    return []
+
+
+def _spare_of(program: psutil.Process, history: History) -> psutil.Process | None:
     """A spare is no descendant of the process that stands for it."""
-    found = [program]
     with contextlib.suppress(psutil.Error, TypeError, ValueError):
-        found += program.children(recursive=True)
-        for name, value in History(history.path).facts[len(history.facts) - 2 :]:
-            if name == "served" and value[0] in (each.pid for each in found):
-                spare = psutil.Process(value[1])
-                found += [spare, *spare.children(recursive=True)]
-    return [each.pid for each in found]
+        for proxy, spare in (value for name, value in history.if_changed() if name == "served"):
+            if proxy in (each.pid for each in _family(program)):
+                return psutil.Process(spare)
+    return None
 
 
 def _is_model(path: str, started: float) -> bool:

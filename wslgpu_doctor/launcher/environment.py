@@ -66,15 +66,21 @@ def _with_flags(added: Mapping[str, str], environ: Mapping[str, str]) -> dict[st
 
 def _choose(python: str, allowed: Collection[str], environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """The settings, without the user's own flags, and the folders that they rest on."""
-    from msgspec.structs import replace
+    from concurrent.futures import ThreadPoolExecutor
 
     from wslgpu_doctor.packages.interpreter import find_environment
-    from wslgpu_doctor.plumbing.progress import no_progress
-    from wslgpu_doctor.remedy import applying, caches
-    from wslgpu_doctor.remedy.foresight import foreseen_cures
-    from wslgpu_doctor.remedy.proposal import settings_of
 
-    interpreter, variables = find_environment(python, environ)
+    # That Python answers while the rest is imported.
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(find_environment, python, environ)
+        from msgspec.structs import replace
+
+        from wslgpu_doctor.plumbing.progress import no_progress
+        from wslgpu_doctor.remedy import applying, caches
+        from wslgpu_doctor.remedy.foresight import foreseen_cures
+        from wslgpu_doctor.remedy.proposal import settings_of
+
+    interpreter, variables = answer.result()
     cures = [
         # The spare compiles what the program imports, and no more.
         replace(cure, action=replace(cure.action, bytecode=()))

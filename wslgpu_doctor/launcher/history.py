@@ -44,7 +44,7 @@ def is_ours(folder: Path) -> bool:
 
 class History:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._size = path, -1
         self.facts = list(_facts_in(path))
 
     @classmethod
@@ -58,6 +58,14 @@ class History:
         """The latest first."""
         paths = (path for path in folder.glob("?" * 16) if path.is_file())
         return list(map(cls, sorted(paths, key=lambda path: -path.stat().st_mtime)))
+
+    def if_changed(self) -> list[tuple[str, Any]]:
+        """The facts as they are now, or none if no process has added any since the last call."""
+        with contextlib.suppress(OSError):
+            if self._size != (size := self.path.stat().st_size):
+                self._size = size
+                return list(_facts_in(self.path))
+        return []
 
     def last(self, name: str, default: Any = None) -> Any:
         return next((value for each, value in reversed(self.facts) if each == name), default)

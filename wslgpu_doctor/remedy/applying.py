@@ -11,7 +11,6 @@ from wslgpu_doctor.remedy import caches, settings
 from wslgpu_doctor.remedy.actions import KINDS, kinds_of
 from wslgpu_doctor.remedy.actions.kind import Subject as Subject
 from wslgpu_doctor.remedy.proposal import settings_of
-from wslgpu_doctor.remedy.result_check import check_results
 from wslgpu_doctor.system.host import shell_syntax
 
 
@@ -29,6 +28,9 @@ def apply(cures: Sequence[Cure], subject: Subject, *, dry_run: bool = False) -> 
         raise DoctorError(f"{error}{stored}") from None
     if not any(kind.needs_result_check for cure in cures for kind in kinds_of(cure.action)):
         return replace(kept, deeds=deeds)
+    # A first start under `run` waits for this file's imports.
+    from wslgpu_doctor.remedy.result_check import check_results
+
     check = check_results(None, subject.python, {**subject.environ, **settings_of(cures)}, subject.progress)
     return replace(kept, deeds=deeds, warnings=(*kept.warnings, *check.notes), wrong=check.wrong)
 

@@ -49,7 +49,8 @@ def _beside_it(evidence: Evidence, first: Finding, findings: Sequence[Finding]) 
     if not first.seconds:
         return ""
     if not evidence.from_log:
-        return f" {_largest_part(evidence)}" if totals_of(evidence).own > totals_of(evidence).curable else ""
+        totals = totals_of(evidence)
+        return f" {_largest_part(evidence)}" if totals.own > totals.curable else ""
     if any(finding.code == "program-failed" and finding.severity != "info" for finding in findings):
         return " Then it failed."
     if endless_codes(evidence) - {first.code}:

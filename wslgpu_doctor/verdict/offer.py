@@ -12,14 +12,14 @@ from wslgpu_doctor.plumbing.launchers import WRAPPERS
 from wslgpu_doctor.plumbing.units import rough_duration
 
 _LEAST_SECONDS = 1
-_LONGEST_COMMAND = 38
+_LONGEST_COMMAND = 200
 
 
 def run_offer(report: Report, *, with_cures: bool = True) -> Remedy | None:
     """Without the cures, it counts only what no cache can save."""
     program = report.program
     # A quicker start is of no use where it fails, or computes wrongly.
-    is_broken = any(
+    is_broken = report.ended == "failed" or any(
         each.code == "wrong-result" or (each.severity == "error" and not each.seconds) for each in report.findings
     )
     if not program or program.attached_pid or is_broken:
@@ -34,7 +34,7 @@ def run_offer(report: Report, *, with_cures: bool = True) -> Remedy | None:
     allowed = {code: saved for code, saved in cures["opt-in"].items() if saved > seconds}
     if (seconds := seconds + sum(allowed.values())) < _LEAST_SECONDS:
         return None
-    # A long command would fill the screen, and one with a masked name cannot be pasted.
+    # A very long command would fill the screen, and one with a masked name cannot be pasted.
     command = shlex.join(program.command)
     command = command if len(command) <= _LONGEST_COMMAND and not re.search("[<~]", command) else "COMMAND"
     options = "".join(f"--allow {code} " for code in allowed)

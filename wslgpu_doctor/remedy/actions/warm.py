@@ -9,7 +9,6 @@ from wslgpu_doctor.plumbing.units import counted, duration
 from wslgpu_doctor.remedy.actions.kind import Kind, Subject
 from wslgpu_doctor.remedy.edits import record_caches
 from wslgpu_doctor.remedy.record import Filled
-from wslgpu_doctor.remedy.warm.compiling import warm
 from wslgpu_doctor.system.folders import abbreviated, cache_path
 from wslgpu_doctor.system.native import DRIVER_IS_MEASURED
 
@@ -22,6 +21,8 @@ def _warm(variables: Mapping[str, str], subject: Subject) -> str:
 
         warming = warm_libraries(subject.libraries, variables, None, subject.progress)
     else:
+        from wslgpu_doctor.remedy.warm.compiling import warm
+
         warming = warm(environ=variables, python=subject.python, progress=subject.progress)
     if warming.interrupted:
         raise KeyboardInterrupt

@@ -37,20 +37,20 @@ def cut_short_in(report: Report) -> str:
 def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: bool) -> Trial:
     """An `early` cure ended a wait that was cut short."""
     trial = Trial(cure=cure, outcome="no-gain", lost_at=_lost_at(cure, starts.last, environ))
-    after = _cost(starts.last, cure.code)
+    after = cost(starts.last, cure.code)
     if early:
         # The cache's settings are a part of the cure for the driver's compiling.
         code = wait_ended_by(cure.action) or PTX_JIT.code
         were = [each for report in starts.cut_short for each in report.findings if each.code == code]
         estimate = sum(each.seconds or 0 for each in were if each.basis == "estimated")
-        after = _cost(starts.last, code)
+        after = cost(starts.last, code)
         if estimate and after > estimate / 2:
             return trial
         seconds = estimate - after if estimate and cure.action.warm else None
         basis: Literal["estimated", "unknown"] = "estimated" if seconds else "unknown"
         return replace(trial, outcome="gained", seconds=seconds, basis=basis, recurs=were[0].recurs)
     # The quickest start that lacked the cure counts, so that a busy moment of the machine is not taken for a gain.
-    before = min(_cost(each, cure.code) for each in (starts.first, starts.plain, starts.filling))
+    before = min(cost(each, cure.code) for each in (starts.first, starts.plain, starts.filling))
     gain, whole = before - after, whole_start(starts.plain) - whole_start(starts.last)
     # Where it wrote to the cache yet again, only a large gain is believed.
     still_missing = any(each.code == cure.code and each.recurs in _WROTE_TO_CACHE for each in starts.last.findings)
@@ -58,7 +58,7 @@ def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: b
         return replace(trial, outcome="gained", seconds=round(min(gain, whole), 3), recurs="every-start")
     caches = (*starts.first.caches, *starts.plain.caches)
     moved = any(each.state == "temporary" and each.wanted.keys() & cure.action.variables.keys() for each in caches)
-    if moved and _is_real(gain := _cost(starts.filling, cure.code) - after, after):
+    if moved and _is_real(gain := cost(starts.filling, cure.code) - after, after):
         return replace(trial, outcome="later", seconds=round(gain, 3), recurs="after-clean-up")
     return replace(trial, lost_at=None)
 
@@ -76,7 +76,7 @@ def _is_real(gain: float, after: float) -> bool:
     )
 
 
-def _cost(report: Report, code: str) -> float:
+def cost(report: Report, code: str) -> float:
     return sum(finding.seconds or 0 for finding in report.findings if finding.code == code)
 
 

@@ -57,7 +57,7 @@ class Runner:
         if report.interrupted and (options.until_ready or report.ended == "interrupted"):
             raise KeyboardInterrupt
         if failure := _failure(report):
-            raise DoctorError(f"the program {failure}{_consequence(cures)}")
+            raise DoctorError(f"the program {failure}{_consequence(cures, is_first=self.count == 1)}")
         own = {name: value for name, value in report.variables.items() if environ.get(name) != value}
         python = report.python.wrapper or report.python.path if report.python else None
         # cuDNN 7 is twice the work of all the rest, and many programs only open it. One that stalls again calls it.
@@ -110,8 +110,10 @@ def _failure(report: Report) -> str | None:
     return "ended without becoming ready" if report.ended == "failed" else None
 
 
-def _consequence(cures: Sequence[Cure]) -> str:
+def _consequence(cures: Sequence[Cure], *, is_first: bool) -> str:
     if not cures:
         return " before any cure, so nothing was changed; `wslgpu-doctor trace` says more"
     names = listed(list(settings_of(cures)) or [cure.code for cure in cures])
+    if is_first:
+        return f", so no cure was kept; it had {names}, and `wslgpu-doctor trace` shows how it does without"
     return f" with the cures ({names}), so they were taken back, and your settings are as they were"

@@ -17,6 +17,7 @@ from wslgpu_doctor.remedy import caches
 from wslgpu_doctor.remedy.foresight import foreseen_cures
 from wslgpu_doctor.remedy.proposal import propose, settings_of
 from wslgpu_doctor.remedy.speedup.conclusion import conclude_single
+from wslgpu_doctor.remedy.speedup.gains import cost
 from wslgpu_doctor.remedy.speedup.runner import Runner
 
 _WARM_BESIDE = Cure(
@@ -72,8 +73,7 @@ def _foreseen(runner: Runner) -> Iterator[Cure]:
 
 
 def _cost(cure: Cure, report: Report) -> float:
-    code = PTX_JIT.code if cure.code.startswith("cache-") else cure.code
-    return sum(finding.seconds or 0 for finding in report.findings if finding.code == code)
+    return cost(report, PTX_JIT.code if cure.code.startswith("cache-") else cure.code)
 
 
 def _was_of_use(cure: Cure, report: Report) -> bool:
