@@ -6,7 +6,7 @@ import _signal
 import os
 import sys
 
-from . import linux, stamps
+from . import linux, nvidia, stamps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ class Guard:
         self._made: set[str] = set()
         self._code: set[str] = set()
         self._descriptors = set(linux.descriptors())
+        self.nvml = nvidia.Nvml()
+        self._of_nvml: set[int] = set()
         self._cache = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "")
         self._temporary = (os.path.join(os.environ.get("TMPDIR") or "/tmp", ""), "/dev/shm/")
         self._folder = os.getcwd()
@@ -80,8 +82,10 @@ class Guard:
     def finish(self, captures: set[str]) -> Facts:
         """The facts of one import. `captures` are what its standard streams lead to."""
         opened = {number: target for number, target in linux.descriptors().items() if number not in self._descriptors}
-        if linux.holds_gpu():
-            self.refuse("opens the GPU")
+        if linux.gpu_descriptors() != self._of_nvml:
+            self.let_go_of_gpu()
+            self.nvml.take_up()
+            self._of_nvml = linux.gpu_descriptors()
         if len(sys._current_frames()) > 1 or _signal.getitimer(_signal.ITIMER_REAL)[0]:
             self.refuse("starts a thread or a timer")
         if linux.has_children() or any(target.startswith("socket:") for target in opened.values()):
@@ -102,6 +106,12 @@ class Guard:
                 del facts["files"][path]
         facts["libraries"], facts["descriptors"] = libraries, set(linux.descriptors()) - {0, 1, 2}
         return facts
+
+    def let_go_of_gpu(self) -> None:
+        if linux.gpu_descriptors():
+            self.nvml.put_down()
+        if linux.gpu_descriptors():
+            self.refuse("opens the GPU")
 
     def finding(self, name: str, *_: object, **__: object) -> None:
         self.facts["sought"].add(name.partition(".")[0])

@@ -9,7 +9,7 @@ import sys
 import time
 
 from .. import events
-from . import linux, messages, stamps
+from . import forking, linux, messages, stamps
 from .address import Address, socket_path
 from .imports import ImportLog, variables
 
@@ -29,8 +29,9 @@ def start(settings: str, modules: set[str], forget: Callable[[], None]) -> None:
     """Returns when the program is to begin in this process. `modules` are those that Python itself has loaded."""
     launched, handed_on, idle_seconds, path = os.fsdecode(bytes.fromhex(settings)).split(" ", 3)
     if launched == _LEARNING:
-        ImportLog(path)
+        forks = forking.suits(sys.argv)
         forget()
+        ImportLog(path, forks=forks)
         return
     events.Channel.path = path
     messages.note("python", sys.executable)
@@ -91,6 +92,7 @@ def _describe(modules: set[str], launched: float, lead: float) -> Start:
         "lead": lead,
         "started": time.time(),
         "pid": os.getpid(),
+        "forks": forking.suits(sys.argv),
         "process": {
             **linux.inheritance(),
             "interpreter": [sys.executable, head, sys.path[:], *map(stamps.of_file, files)],
@@ -153,6 +155,8 @@ def _keep(address: Address, now: Start, served_by: Plan | None, idle: float, for
     is_spare = False
     try:
         linux.let_go_of_files(now["descriptors"])
+        if now["forks"]:
+            os.environ[forking.METHOD] = "fork"
         from .keeper import Keeper
 
         Keeper(address, now, idle).run(served_by, forget)

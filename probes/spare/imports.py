@@ -10,7 +10,7 @@ import os
 import sys
 import time
 
-from . import messages
+from . import forking, messages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,6 +76,10 @@ def _is_traced() -> bool:
     return bool(sys.gettrace() or sys.getprofile() or (tools and any(map(tools.get_tool, range(6)))))
 
 
+def _random_state() -> object:
+    return getattr(sys.modules.get("random"), "getstate", lambda: None)()
+
+
 def variables() -> Variables:
     return dict(os.environb._data)  # type: ignore[attr-defined]
 
@@ -107,17 +111,22 @@ def watch_imports(begin: Callable[[str], None], end: Callable[[], None]) -> Call
 class ImportLog:
     """Tells the keeper through its pipe. `hidden` has what was loaded ahead, if this process is a spare."""
 
-    def __init__(self, pipe: str, hidden: Hidden | None = None) -> None:
-        self._pipe, self._hidden = pipe, hidden
-        self._owner = os.getpid(), _thread.get_ident()
-        self._started, self._variables = time.monotonic(), variables()
+    def __init__(self, pipe: str, hidden: Hidden | None = None, forks: bool = False) -> None:
+        self._pipe, self._hidden, self._forks = pipe, hidden, forks
+        self._pid, self._thread, self._started = os.getpid(), 0, time.monotonic()
         self._noted_seconds = 0.0
         # Each import under way: its name, whether it is a part of an installed module's, and what was noted.
         self._stack: list[tuple[str, bool, Import]] = []
         self._stop = watch_imports(self._begin, self._end)
+        if forks:
+            forking.prefer_fork()
+        # From here on, the imports are the program's.
+        self._thread, self._variables = _thread.get_ident(), variables()
+        self._random, self._uses_random = _random_state(), False
 
     def _is_watched(self) -> bool:
-        return self._owner == (os.getpid(), _thread.get_ident())
+        """A forked engine inherits the spare's modules, so its imports can be made ahead too."""
+        return self._thread == _thread.get_ident() and (self._forks or self._pid == os.getpid())
 
     def _begin(self, name: str) -> None:
         if self._is_watched():
@@ -138,6 +147,7 @@ class ImportLog:
             frame = frame.f_back
         file = frame.f_code.co_filename if frame else ""
         before = variables()
+        self._uses_random |= self._random not in (None, _random_state())
         return {
             "name": name,
             "place": (os.path.abspath(file) if file and file[0] != "<" else file, frame.f_lineno if frame else 0),
@@ -147,6 +157,8 @@ class ImportLog:
             # What the program has changed since the last one. What an import changes, it changes in the spare too.
             "variables": {each: before.get(each) for each, _ in before.items() ^ self._variables.items()},
             "traced": _is_traced(),
+            "pid": os.getpid(),
+            "after_random": self._uses_random,
             "verbose": getattr(getattr(sys.modules.get("logging"), "root", None), "level", _WARNING) < _WARNING,
             # Without the time of its parent package, which has a note of its own.
             "seconds": time.monotonic() - self._noted_seconds,
@@ -157,7 +169,7 @@ class ImportLog:
         if not note:
             return
         now, name = time.monotonic(), note["name"]
-        kind = kind_of_module(name)
+        kind, self._random = kind_of_module(name), _random_state()
         note["kind"], note["at"] = kind, now - self._started
         note["seconds"] = now - self._noted_seconds - note["seconds"]
         if kind == INSTALLED:
@@ -178,6 +190,8 @@ class ImportLog:
             descriptor = os.open(self._pipe, os.O_WRONLY | os.O_NONBLOCK)
             try:
                 os.set_blocking(descriptor, True)
+                if self._forks:
+                    os.lockf(descriptor, os.F_LOCK, 0)
                 messages.send(descriptor, *message)
             finally:
                 os.close(descriptor)

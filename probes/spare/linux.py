@@ -18,6 +18,7 @@ _INHERITED = {
 }
 _NAMESPACES = ("mnt", "net", "pid", "ipc", "uts", "user")
 _GPU_DEVICES = ("/dev/nvidia", "/dev/dxg", "/dev/kfd")
+_LISTENING = b"0A"
 # Fields of /proc/PID/stat, counted from the one after the name.
 _STATE, _TERMINAL, _FOREGROUND, _ARGUMENTS = 0, 4, 5, 45
 
@@ -92,9 +93,9 @@ def retitle(words: list[bytes]) -> None:
         pass
 
 
-def descriptors() -> dict[int, str]:
+def descriptors(pid: object = "self") -> dict[int, str]:
     """What each open descriptor leads to."""
-    paths = {int(number): f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd")}
+    paths = {int(number): f"/proc/{pid}/fd/{number}" for number in os.listdir(f"/proc/{pid}/fd")}
     return {number: os.readlink(path) for number, path in paths.items() if os.path.lexists(path)}
 
 
@@ -121,8 +122,17 @@ def has_children() -> bool:
     return True
 
 
-def holds_gpu() -> bool:
-    return any(target.startswith(_GPU_DEVICES) for target in descriptors().values())
+def gpu_descriptors() -> set[int]:
+    return {number for number, target in descriptors().items() if target.startswith(_GPU_DEVICES)}
+
+
+def is_listening(pid: int) -> bool:
+    rows = (line.split() for table in ("tcp", "tcp6") for line in read(f"/proc/{pid}/net/{table}").splitlines())
+    sockets = {f"socket:[{row[9].decode()}]" for row in rows if row[3] == _LISTENING}
+    try:
+        return not sockets.isdisjoint(descriptors(pid).values())
+    except OSError:
+        return False
 
 
 def through_folder(path: str, action: Callable[[str], object]) -> None:

@@ -32,6 +32,7 @@ class Learner:
         self._plain = {each["name"]: each for each in served_by["imports"]} if served_by else {}
         self._imports: list[Import] = []
         self._sources: Sources = {}
+
         self._quiet_since: float | None = time.monotonic()
         self._keep_source(start["program"][1] if not start["program"][0] else "")
 
@@ -49,6 +50,9 @@ class Learner:
     @property
     def has_heard_enough(self) -> bool:
         is_quiet = self._quiet_since and time.monotonic() > self._quiet_since + _QUIET_SECONDS
+        # A server compiles for minutes between two imports.
+        if is_quiet and self._start["forks"]:
+            return any(linux.is_listening(each["pid"]) for each in self._imports[:1])
         installed = (each for each in self._imports if each["kind"] == INSTALLED)
         return bool(is_quiet and (self._served_by or seconds_of(installed) >= LEAST_WORTH_SECONDS))
 
@@ -75,7 +79,9 @@ class Learner:
             self._sources[file] = stamps.of_file(file), linux.read(file)
 
     def _new_plan(self) -> Plan:
-        made, program = self._imports, self._start["program"]
+        # An engine's imports go last, since they are the likeliest to need the GPU.
+        made = sorted(self._imports, key=lambda each: each["pid"] != self._imports[0]["pid"])
+        program = self._start["program"]
         own = {each["name"]: each["file"] for each in made if each.get("file")}
         path = list(dict.fromkeys(entry for each in reversed(made) for entry in each["path"]))
         # Each import leads to a file that ran: the one with its line, or else a module that some package has loaded.

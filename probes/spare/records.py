@@ -33,6 +33,8 @@ class Start(TypedDict):
     # The seconds that a plain start would have spent as well by now, in Python's own start and in any launcher.
     lead: float
     pid: int
+    # It is a server that forks its engine.
+    forks: bool
     # What a spare cannot take over, and so must have already, by its name for the user.
     process: dict[str, object]
 
@@ -55,6 +57,9 @@ class Import(TypedDict, total=False):
     # A debugger, a profiler or a measure of coverage was at work; and the root logger let through more than warnings.
     traced: bool
     verbose: bool
+    pid: int
+    # The program had seeded Python's random numbers, or drawn any.
+    after_random: bool
     # How long it took, and when it was done.
     seconds: float
     at: float

@@ -7,13 +7,15 @@ import sys
 
 from . import linux
 
+PYTHONS_NUMBERS = "Python's random numbers"
+
 
 def random_states() -> dict[str, object]:
     """An import that draws numbers would do so after the program's seed."""
     modules = sys.modules
     states: dict[str, object] = {}
     if "random" in modules:
-        states["Python's random numbers"] = modules["random"].getstate()
+        states[PYTHONS_NUMBERS] = modules["random"].getstate()
     if "numpy.random" in modules:
         _, keys, *others = modules["numpy.random"].get_state()
         states["NumPy's random numbers"] = (keys.tobytes(), others)

@@ -64,6 +64,7 @@ class Spare:
             if order == "load":
                 messages.send(self._channel.fileno(), "loaded", self._load(*details))
             elif order == "hide":
+                self._guard.let_go_of_gpu()
                 hidden = self._preload.hide()
                 # The collector would go through millions of imported objects again and again.
                 gc.collect()
@@ -91,6 +92,9 @@ class Spare:
         excess = max(made["seconds"] - (time.monotonic() - started), 0)
         self._excess += excess
         self._plain[name] = made["seconds"] - excess, max(made["at"] - self._excess, 0)
+        # An installed command does the same at each start. Numbers that follow no seed are as good as any others.
+        if before and not (program["is_own"] or program["is_host"] or made["after_random"]):
+            before[0].pop(shared_state.PYTHONS_NUMBERS, None)
         for kind, old in zip(kinds, before):
             for what, value in kind().items():
                 if old.get(what, value) != value:
@@ -117,6 +121,7 @@ class Spare:
             os.close(descriptor)
         _take_descriptors(dict(zip(start["descriptors"], received)))
         _reopen_streams()
+        self._guard.nvml.take_up()
         for name, _ in variables().items() ^ start["variables"].items():
             set_variable(name, start["variables"].get(name))
         # In their order too.
@@ -130,7 +135,7 @@ class Spare:
         linux.retitle(start["command"])
         linux.set_oom_score(self._oom_score)
         hidden.count = self._counter(start["launched"], start["lead"])
-        ImportLog(pipe, hidden)
+        ImportLog(pipe, hidden, forks=start["forks"])
         # Up to here, a failure means a plain start.
         messages.send(proxy, "begun", os.getpid())
         os.close(proxy)
