@@ -109,6 +109,8 @@ def trace(
     until_exit: bool = False,
     ready_on: str | None = None,
     ready_port: int | None = None,
+    ready_url: str | None = None,
+    expect_cached: bool = False,
     budget: float | None = None,
     warm: bool = False,
     environ: Mapping[str, str] = os.environ,
@@ -121,7 +123,7 @@ def trace(
     evidence, lost_output = session.trace(
         [os.fspath(word) for word in command],
         environ,
-        session.Options(until_ready, ready_on, ready_port, budget, warm, until_exit),
+        session.Options(until_ready, ready_on, ready_port, budget, warm, until_exit, ready_url, expect_cached),
         with_fraction(progress) if progress else None,
     )
     if lost_output:
@@ -146,6 +148,7 @@ def speedup(
     until_exit: bool = False,
     ready_on: str | None = None,
     ready_port: int | None = None,
+    ready_url: str | None = None,
     environ: Mapping[str, str] = os.environ,
     progress: Callable[..., object] = no_progress,
 ) -> Comparison:
@@ -160,7 +163,7 @@ def speedup(
     from wslgpu_doctor.trace import session
 
     words = [os.fspath(word) for word in command]
-    options = session.Options(ready_on=ready_on, ready_port=ready_port, until_exit=until_exit)
+    options = session.Options(ready_on=ready_on, ready_port=ready_port, ready_url=ready_url, until_exit=until_exit)
     session.check(words, options, "speedup")
     tell = with_fraction(progress)
     runner = Runner(words, options, scope, environ, lambda cures: list(filter(accept, cures)), tell, tell)

@@ -27,7 +27,7 @@ def has_started_cuda() -> bool:
 
 
 class Nvml:
-    """PyTorch counts the GPUs through NVML and leaves it open. NVML counts its users, so it can be put down for them."""
+    """PyTorch counts the GPUs through NVML and leaves it open. NVML counts its users, and can be put down."""
 
     def __init__(self) -> None:
         self._library: Any = None

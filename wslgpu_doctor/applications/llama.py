@@ -6,6 +6,8 @@ from wslgpu_doctor.model.patterns import SECONDS, LogPattern
 
 _STARTING, _WAITING = "starting llama server", "waiting for llama(?: runner|-server) to start responding"
 _STARTED = "llama(?: runner|-server) started in"
+# Before the colon stands the name of a function, which changes between releases.
+_LOADED = r"(?:\bmain|srv \w{1,12}): model loaded"
 _KEEP_ALIVE = "Ollama unloads a model after five idle minutes. OLLAMA_KEEP_ALIVE=-1 keeps it, and its GPU memory."
 
 OLLAMA = Application(
@@ -30,11 +32,11 @@ LLAMA_CPP = Application(
     "llama.cpp",
     programs=("llama-server", "llama-cli"),
     opens=("main: loading model", "load_model: loading model '"),
-    ready=("(?:main|llama_server): model loaded", "main: server is listening on", "all slots are idle"),
+    ready=(_LOADED, "main: server is listening on", "all slots are idle"),
     causes={
         "weight-loading": CauseRecord(
             (
-                LogPattern("load_model: loading model '", until="(?:main|server): model loaded"),
+                LogPattern("load_model: loading model '", until=_LOADED),
                 LogPattern(
                     r"print(?:_timings)?: load time = (?P<duration>\d{1,9}\.\d\d ms)", listed=True, stand_in=True
                 ),

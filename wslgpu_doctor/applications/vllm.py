@@ -2,10 +2,11 @@
 
 from wslgpu_doctor.applications.record import KEEP_DOWNLOADS, Application, CauseRecord
 from wslgpu_doctor.model import Remedy
-from wslgpu_doctor.model.cache_rule import CacheRule
+from wslgpu_doctor.model.cache_rule import TRITON, CacheRule
 from wslgpu_doctor.model.patterns import SECONDS, LogPattern, ProcessPattern
 
 _LOADED = "loading (?:model )?(?:weights )?took"
+_VERSION = r"(?P<version>\d{1,3}\.\d{1,3}\.\d{1,3})?"
 _COMPILING = CauseRecord(
     (
         LogPattern(rf"torch\.compile (?:takes|took) {SECONDS} s in total"),
@@ -19,7 +20,6 @@ _COMPILING = CauseRecord(
             "vllm",
             "VLLM_CACHE_ROOT",
             ("$XDG_CACHE_HOME/vllm", "$HOME/.cache/vllm"),
-            subject="vLLM",
             replaces="torchinductor",
         ),
     ),
@@ -39,7 +39,9 @@ _KERNELS = CauseRecord(
         # The first pass through the model, before any capture. Any start spends a few seconds on it.
         LogPattern(rf"profiling(?:/warmup run took| takes) (?=\d\d){SECONDS} s", subject="vLLM"),
     ),
-    advice=(Remedy(text="Keep ~/.cache/vllm and ~/.triton. In a container, put them on a volume."),),
+    # PyTorch points Triton into its own cache, but only in a start that runs torch.compile.
+    caches=(TRITON._replace(name="vllm-triton", package="vllm", replaces=TRITON.name, moves=True),),
+    advice=(Remedy(text="Set TRITON_CACHE_DIR to a folder that lasts. Without it, the second start compiles again."),),
     subject="vLLM",
 )
 _GRAPHS = CauseRecord(
@@ -73,7 +75,11 @@ _WEIGHTS = CauseRecord(
 VLLM = Application(
     "vLLM",
     packages=("vllm",),
-    opens=("vllm api server version", r"non-default args: \{", r"initializing an? (?:v\d )?llm engine"),
+    opens=(
+        f"vllm api server version {_VERSION}",
+        r"non-default args: \{",
+        rf"initializing an? (?:v\d )?llm engine (?:\(v{_VERSION})?",
+    ),
     ready=("application startup complete", "available routes are:", r"init engine \(profile"),
     causes={
         "torch-compile": _COMPILING,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from wslgpu_doctor.advice.remedies import remedy_for
 from wslgpu_doctor.causes.cause import Cause
-from wslgpu_doctor.causes.kernel_compile import TRITON
 from wslgpu_doctor.causes.xla_compile import XLA_ALARM_ENDS
 from wslgpu_doctor.model import Action, Evidence, Remedy, Stall
+from wslgpu_doctor.model.cache_rule import TRITON
 from wslgpu_doctor.model.patterns import SECONDS, LogPattern, ProcessPattern
 
 

@@ -3,7 +3,7 @@
 from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.causes.usual_finding import by_subject
 from wslgpu_doctor.model import Remedy
-from wslgpu_doctor.model.cache_rule import CacheRule
+from wslgpu_doctor.model.cache_rule import TRITON, CacheRule
 from wslgpu_doctor.model.patterns import SECONDS, LogPattern, ProcessPattern
 
 _CURES = {
@@ -14,16 +14,6 @@ _CURES = {
     "TensorRT": "Save the engine, and load it at the next start. In ONNX Runtime, set trt_engine_cache_enable.",
     "DeepGEMM": "Keep its cache. For SGLang, fill it ahead with python -m sglang.compile_deep_gemm.",
 }
-# Both kinds of Triton's work lie in one folder.
-TRITON = CacheRule(
-    "triton",
-    "Triton's cache",
-    "triton",
-    "TRITON_CACHE_DIR",
-    ("$TRITON_HOME/.triton/cache", "$HOME/.triton/cache"),
-    subject="Triton",
-    switches=(("TRITON_ALWAYS_COMPILE", "0"),),
-)
 
 KERNEL_COMPILE = Cause(
     name="kernel-compile",

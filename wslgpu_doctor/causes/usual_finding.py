@@ -32,6 +32,7 @@ _DOUBT = 3
 # At most 27 characters, which is what the narrowest row leaves for them.
 RECURRENCE_PHRASES: dict[Recurrence, str] = {
     "once": "once; it is cached now",
+    "twice": "twice; then it is cached",
     "partly": "cached, but tracing repeats",
     "after-clean-up": "again if its cache is wiped",
     "new-container": "once here (per container)",
@@ -40,7 +41,7 @@ RECURRENCE_PHRASES: dict[Recurrence, str] = {
 
 
 def usual_finding(cause: Cause, evidence: Evidence, stalls: list[Stall]) -> Finding:
-    rules = rules_for(cause, stalls, evidence.frameworks)
+    rules = rules_for(cause, stalls, evidence.frameworks, evidence.application)
     caches = [*(evidence.work_cache(rule.name) for rule in rules), cause.observed_cache(evidence, stalls)]
     recurs = next(filter(None, (_recurrence(cache, stalls) for cache in caches)), cause.recurs)
     threshold = cause.threshold(evidence, recurs)
@@ -79,19 +80,25 @@ def _remedies(cause: Cause, evidence: Evidence, stalls: list[Stall], rules: list
     if record is None or record.subject not in ("", *named):
         record = CauseRecord()
     own = [advice if isinstance(advice, Remedy) else advice(evidence) for advice in record.advice]
-    if record.alone:
-        return own
+    rules = [rule for rule in rules if not record.alone or rule in record.caches]
     keeping = [remedy for rule in rules for remedy in keep_cache(evidence, rule, stalls)]
+    if record.alone:
+        return [*keeping, *own]
     return sorted([*keeping, *own, *cause.cures(evidence, stalls)], key=lambda remedy: remedy.label == "Also")
 
 
-def rules_for(cause: Cause, stalls: Sequence[Stall], frameworks: Sequence[Framework]) -> list[CacheRule]:
-    """The caches that serve these stalls. Where they have no subject, as in a log, the frameworks decide."""
+def rules_for(cause: Cause, stalls: Sequence[Stall], frameworks: Sequence[Framework], name: str) -> list[CacheRule]:
+    """The caches that serve these stalls of that application. Where they have no subject, the frameworks decide."""
     rules = [rule for rule in cause.caches if not (rule.holds_data or rule.windows) and rule.is_known_to(frameworks)]
+    record = BY_NAME[name].causes.get(cause.name) if name in BY_NAME else None
+    replacing = {rule.replaces: rule for rule in (record.caches if record else ()) if rule.replaces}
+    rules = [rule for rule in rules if not rule.replaces]
     if named := {stall.subject for stall in stalls} - {""}:
-        return [rule for rule in rules if rule.subject in ("", *named)]
-    seen = {framework.name for framework in frameworks}
-    return [rule for rule in rules if not rule.subject or rule.package in seen][:1]
+        rules = [rule for rule in rules if rule.subject in ("", *named)]
+    else:
+        seen = {framework.name for framework in frameworks}
+        rules = [rule for rule in rules if not rule.subject or rule.package in seen][:1]
+    return [replacing.get(rule.name, rule) for rule in rules]
 
 
 def foreseen(cause: Cause, evidence: Evidence) -> Iterator[Finding]:
@@ -151,6 +158,7 @@ def _fault(rule: CacheRule, cache: WorkCache) -> str:
         "unwritable": "cannot be written",
         "temporary": "is in a temporary folder",
         "container": "goes with this container",
+        "moving": "moves after the first start, so the second compiles again",
         "lasting": "leaves some of the work out",
     }
     return f"{rule.title} {faults[cache.state]}."
@@ -163,6 +171,8 @@ def _recurrence(cache: WorkCache | None, stalls: Sequence[Stall]) -> Recurrence 
         return None
     if not cache.filled:
         return "every-start"
+    if cache.state == "moving":
+        return "twice"
     if cache.state != "lasting":
         return "new-container" if cache.state == "container" else "after-clean-up"
     return "once" if all(stall.cacheable for stall in stalls) and not cache.wanted else "partly"

@@ -33,6 +33,7 @@ _HUB = CacheRule(
     "huggingface_hub",
     "HF_HUB_CACHE",
     ("$HUGGINGFACE_HUB_CACHE", "$HF_HOME/hub", "$XDG_CACHE_HOME/huggingface/hub", "$HOME/.cache/huggingface/hub"),
+    results="/blobs/",
     holds_data=True,
 )
 _TORCH_HUB = CacheRule(

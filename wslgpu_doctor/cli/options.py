@@ -35,4 +35,7 @@ CommandArgument = Annotated[
     list[str] | None, typer.Argument(metavar="-- COMMAND...", help="Such as: python train.py --epochs 1")
 ]
 ReadyOnOption = Annotated[str | None, typer.Option(metavar="TEXT", help="The start ends when the output holds this.")]
-ReadyPortOption = Annotated[int | None, typer.Option(metavar="N", help="The start ends when it listens on this port.")]
+ReadyPortOption = Annotated[int | None, typer.Option(metavar="N", help="The start ends when it serves on this port.")]
+ReadyUrlOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="The start ends when this local address answers with success.")
+]

@@ -29,6 +29,7 @@ def speedup(
     until_exit: UntilExitOption = False,
     ready_on: options.ReadyOnOption = None,
     ready_port: options.ReadyPortOption = None,
+    ready_url: options.ReadyUrlOption = None,
     format: options.FormatOption = None,
     output: options.OutputOption = None,
     verbose: options.VerboseOption = False,
@@ -53,7 +54,7 @@ def speedup(
     stream = sys.stdout if output == Path("-") else sys.stderr
     destination = Output(format, output, verbose, inputs=inputs_of(words), stream=stream)
     destination.refuse_timeline()
-    readiness = session.Options(ready_on=ready_on, ready_port=ready_port, until_exit=until_exit)
+    readiness = session.Options(ready_on=ready_on, ready_port=ready_port, ready_url=ready_url, until_exit=until_exit)
     session.check(words, readiness, "speedup")
     answers = None if yes else terminal()
 
@@ -62,7 +63,7 @@ def speedup(
         return chosen(cures, allow or (), sys.stderr, ask=not yes, answers=answers)
 
     if repeatable or not yes:
-        write(sys.stderr, announcement(MOST_STARTS, ready_on, ready_port, screen))
+        write(sys.stderr, announcement(MOST_STARTS, ready_on, bool(ready_port or ready_url), screen))
     if not (repeatable or yes):
         repeatable = confirmed("Is that harmless? Otherwise it runs once, to its end.", sys.stderr, answers)
     runner = Runner(words, readiness, scope, starting_environment(), choose, print_status, logged_progress(PREFIX))

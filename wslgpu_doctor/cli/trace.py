@@ -21,6 +21,9 @@ UntilExitOption = Annotated[bool, typer.Option("--until-exit", help="The start i
 BudgetOption = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="Exit with 1, in place of 0, if the start takes longer.")
 ]
+ExpectCachedOption = Annotated[
+    bool, typer.Option("--expect-cached", help="Exit with 1, in place of 0, if it compiles or downloads anything.")
+]
 WarmOption = Annotated[bool, typer.Option("--warm", help="When the driver compiles, run warm beside the program.")]
 
 
@@ -32,6 +35,8 @@ def trace_tf(
     until_exit: UntilExitOption = False,
     ready_on: options.ReadyOnOption = None,
     ready_port: options.ReadyPortOption = None,
+    ready_url: options.ReadyUrlOption = None,
+    expect_cached: ExpectCachedOption = False,
     budget: BudgetOption = None,
     warm: WarmOption = False,
     format: options.FormatOption = None,
@@ -44,7 +49,8 @@ def trace_tf(
     from wslgpu_doctor.trace.session import script_command
 
     command = script_command(script, arguments or (), python, os.environ)
-    trace(command, until_ready, until_exit, ready_on, ready_port, budget, warm, format, output, verbose, check)
+    ending = (until_ready, until_exit, ready_on, ready_port, ready_url)
+    trace(command, *ending, expect_cached, budget, warm, format, output, verbose, check)
 
 
 def trace(
@@ -53,6 +59,8 @@ def trace(
     until_exit: UntilExitOption = False,
     ready_on: options.ReadyOnOption = None,
     ready_port: options.ReadyPortOption = None,
+    ready_url: options.ReadyUrlOption = None,
+    expect_cached: ExpectCachedOption = False,
     budget: BudgetOption = None,
     warm: WarmOption = False,
     format: options.FormatOption = None,
@@ -62,7 +70,7 @@ def trace(
 ) -> None:
     """Watch a program start, and say where the time goes.
 
-    The start ends at --ready-on or --ready-port, or else at the first training step, or else at the exit.
+    The start ends at a training step, when a server is ready, or at the exit, unless an option says otherwise.
     The report goes to standard error or to -o, and the exit status is the program's.
     """
     require_support("trace")
@@ -73,7 +81,7 @@ def trace(
     destination = Output(
         format, output, verbose, inputs=inputs_of(words), stream=sys.stdout if output == Path("-") else sys.stderr
     )
-    chosen = session.Options(until_ready, ready_on, ready_port, budget, warm, until_exit)
+    chosen = session.Options(until_ready, ready_on, ready_port, budget, warm, until_exit, ready_url, expect_cached)
     evidence, lost = session.trace(words, starting_environment(), chosen, print_status)
     from wslgpu_doctor.verdict import judge
 
@@ -94,8 +102,8 @@ def trace(
         print_status(f"the program's output was lost: {lost}")
     if status < 0:
         die_by(-status)
-    missed_budget = program.over_budget or (budget is not None and program.never_ready)
-    raise typer.Exit(status or int(missed_budget or (check and bool(report.problems))))
+    missed = program.over_budget or program.uncached or ((budget or expect_cached) and program.never_ready)
+    raise typer.Exit(status or int(bool(missed) or (check and bool(report.problems))))
 
 
 def inputs_of(command: list[str]) -> list[Path]:

@@ -83,7 +83,7 @@ class LogEvents:
 
     def __init__(self) -> None:
         # The application that its patterns name, and the known server whose start it is.
-        self.application = self.server = ""
+        self.application = self.server = self.version = ""
         # The line that ends the start, and the first that shows work done.
         self.ready: LogEvent | None = None
         self.at_work: LogEvent | None = None
@@ -185,6 +185,8 @@ class LogEvents:
         if self._counts[key] <= (_MOST_REPEATS if event.declared.every else _MOST_OF_A_KIND):
             self._all.append(event)
         self.application = self.application or event.declared.by or event.fields.get("by", "")
+        if event.kind in ("opens", "names") and event.fields["by"] == (self.server or self.application):
+            self.version = self.version or event.fields.get("version", "")
         if event.kind == "opens":
             self.server = self.server or event.fields["by"]
         elif event.kind == "begins-work" and not self.server:

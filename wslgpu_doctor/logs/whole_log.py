@@ -109,6 +109,7 @@ def _evidence(reader: Reader, name: str) -> Evidence:
         log_seconds=slowest.seconds,
         subject=name,
         application=next(filter(None, (run.events.server or run.events.application for run in runs)), ""),
+        application_version=next(filter(None, (run.events.version for run in runs)), ""),
         compute_capability=hardware.capability,
         stages=tuple(
             replace(stage, group=groups[each.run]) for each in timed if each in shown for stage in each.times.stages

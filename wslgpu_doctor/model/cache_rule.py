@@ -33,10 +33,14 @@ class CacheRule(NamedTuple):
     inside: str = ""
     # The rule holds only on Windows, or only elsewhere.
     windows: bool | None = None
-    # The cache whose variable this package overwrites.
+    # The cache that it stands in for, wherever this package is used.
     replaces: str = ""
+    # Unless its variable is set, the first start fills another folder than the later ones read.
+    moves: bool = False
     # The ending of its files, where it shares its folder with others.
     suffix: str = ""
+    # A pattern for the files that only new work writes, where a start that finds all cached rewrites others.
+    results: str = ""
     # Where the variable holds flags, the one that takes the folder.
     flag: str = ""
     # The first release of the package that has this cache.
@@ -59,3 +63,15 @@ class CacheRule(NamedTuple):
     def is_known_to(self, frameworks: Sequence[Framework]) -> bool:
         versions = (version_numbers(each.version or "") for each in frameworks if each.name == self.package)
         return not self.since or any(version >= self.since for version in versions)
+
+
+# Triton's kernels and its tuning lie in one folder, which applications use too.
+TRITON = CacheRule(
+    "triton",
+    "Triton's cache",
+    "triton",
+    "TRITON_CACHE_DIR",
+    ("$TRITON_HOME/.triton/cache", "$HOME/.triton/cache"),
+    subject="Triton",
+    switches=(("TRITON_ALWAYS_COMPILE", "0"),),
+)

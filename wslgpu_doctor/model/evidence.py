@@ -50,6 +50,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     log_seconds: Seconds | None = None
     # The name of a record in applications/, such as "vLLM".
     application: str = ""
+    # As it has printed it.
+    application_version: str = ""
     # Only the environment variables that bear on a GPU start.
     variables: dict[str, str] = {}
     # Ctrl-C cut the examination short.

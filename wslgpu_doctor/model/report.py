@@ -13,7 +13,7 @@ SCHEMA = 1
 
 Severity = Literal["error", "warning", "info"]
 # When a cost comes again. "partly": a cache holds a part of the work, and the rest repeats.
-Recurrence = Literal["once", "partly", "after-clean-up", "new-container", "every-start"]
+Recurrence = Literal["once", "twice", "partly", "after-clean-up", "new-container", "every-start"]
 
 
 class Action(Struct, frozen=True, kw_only=True):

@@ -87,6 +87,10 @@ class Overhead(Struct, frozen=True, kw_only=True):
     samples: int
 
 
+# "server" is a known server's own line.
+ReadyBy = Literal["step", "output", "port", "url", "server"]
+
+
 class Program(Struct, frozen=True, kw_only=True):
     """The traced program."""
 
@@ -100,10 +104,12 @@ class Program(Struct, frozen=True, kw_only=True):
     opened_driver: bool | None = None
     # From the launch until it was ready, or else until its exit. None in the reports of release 0.1.
     start_seconds: Seconds | None = None
-    ready_by: Literal["step", "output", "port"] | None = None
-    # The user named a text or a port that shows it is ready.
+    ready_by: ReadyBy | None = None
+    # The user named a text, a port or an address that shows it is ready.
     has_ready_sign: bool = False
     budget_seconds: Seconds | None = None
+    # Under --expect-cached, what it has compiled or downloaded. Each completes "It ...".
+    uncached: tuple[str, ...] | None = None
     loaded_checkpoint: bool = False
     # The process that `attach` watched for `seconds`, and left running. Its `exit_status` is 0.
     attached_pid: int | None = None

@@ -58,7 +58,8 @@ def propose_from(saved: Report, python: str | None, environ: Mapping[str, str]) 
     )
     # A program may overrule a cache's variable, or have its cache on in code. Only its own report shows that.
     settled = {cache.name for cache in saved.caches if not cache.wanted and cache.name != BYTECODE}
-    wanted = {rule.name for cause in CAUSES for rule in rules_for(cause, saved.stalls_of(cause.name), saved.frameworks)}
+    used = (rules_for(cause, saved.stalls_of(cause.name), saved.frameworks, saved.application) for cause in CAUSES)
+    wanted = {rule.name for rules in used for rule in rules}
     serving = [each for each in here.caches if each.name in (*wanted, BYTECODE) or not saved.stalls]
     here = replace(here, caches=tuple(each for each in serving if each.name not in settled))
     proposal, codes = propose(judge(here), environ), {finding.code for finding in saved.findings}

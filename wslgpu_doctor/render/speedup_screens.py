@@ -19,9 +19,9 @@ _MARKS = {
 _BRIEF_ROWS = 5
 
 
-def announcement(most_starts: int, ready_on: str | None, ready_port: int | None, screen: Screen) -> str:
-    signs = [f"prints {ready_on!r}" if ready_on else "", f"listens on port {ready_port}" if ready_port else ""]
-    end = " or ".join(filter(None, signs)) or "has taken its first training step. Without one, it runs to its end"
+def announcement(most_starts: int, ready_on: str | None, is_server: bool, screen: Screen) -> str:
+    signs = [f"prints {ready_on!r}" if ready_on else "", "is ready to serve" * is_server]
+    end = " or ".join(filter(None, signs)) or "has taken a training step or is ready to serve, or else at its end"
     page = Page(screen)
     page.paragraph(
         f"To prove a gain, speedup starts the program 2 to {most_starts} times, and once more for each driver compile "

@@ -16,7 +16,7 @@ def program_failed(evidence: Evidence) -> Iterator[Finding]:
     if not program.exit_status:
         if program.never_ready:
             title = f"The program ended after {duration(program.seconds)}, and had not become ready."
-            check = "Check --ready-on or --ready-port. A server must stay in the foreground."
+            check = "Check the --ready- option. A server must stay in the foreground."
             yield Finding(code="program-failed", severity="warning", title=title, remedies=(Remedy(text=check),))
         return
     status = program.exit_status

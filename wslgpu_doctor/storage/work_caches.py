@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import math
 import os
 import re
 import time
@@ -31,6 +32,8 @@ class Storage(NamedTuple):
     started: float | None = None
     # The variables that the program's own code has set. A library, or a launcher, may only have filled in a default.
     assigned: Collection[str] = ()
+    # What the program writes after this moment is no part of its start.
+    ready: float = math.inf
 
     def caches(self, rules: Iterable[CacheRule]) -> list[WorkCache]:
         """Without those whose folder is not known."""
@@ -42,7 +45,7 @@ class Storage(NamedTuple):
         if rule.reported_as and not path:
             return WorkCache(name=rule.name, state="off")
         wanted = {name: on for name, on in rule.switches if _is_true(self.environ.get(name) or on) != _is_true(on)}
-        filled = self._filled(path, rule.suffix) if path and not rule.holds_data else None
+        filled = self.has_new_result(path, rule) if path and not rule.holds_data else None
         # Files that only this setting makes show that the program has turned it on in code.
         if not (filled and rule.suffix):
             wanted |= {name: value for name, value in rule.needs if self.environ.get(name) != value}
@@ -57,6 +60,8 @@ class Storage(NamedTuple):
             wanted = {rule.variable: rule.setting(str(spare), self.given)} | wanted if movable else {}
         if wanted and state in ("lasting", "container") and not filled:
             state = "off"
+        if rule.moves and state == "lasting" and rule.variable not in self.given and not overruled:
+            state, wanted = "moving", {rule.variable: str(folder_of(rule, self.given))}
         return WorkCache(
             name=rule.name, path=str(path) if path else None, state=state, place=place, filled=filled, wanted=wanted
         )
@@ -76,8 +81,8 @@ class Storage(NamedTuple):
         return native.host.place_kind(path, on_wsl=on_wsl, in_container=in_container)
 
     def is_new(self, file: os.stat_result) -> bool:
-        """Whether it was written since the program started."""
-        return self.started is not None and file.st_mtime >= self.started - _CLOCK_SLACK_SECONDS
+        """Whether it was written during the start."""
+        return self.started is not None and self.started - _CLOCK_SLACK_SECONDS <= file.st_mtime <= self.ready
 
     def state(self, path: Path | None, place: PlaceKind | None = None) -> WorkCacheState:
         if path is None or not is_writable(path):
@@ -89,7 +94,8 @@ class Storage(NamedTuple):
             return "lasting"
         return "container" if self.host.container else "temporary"
 
-    def _filled(self, path: Path, suffix: str) -> bool | None:
+    def has_new_result(self, path: Path, rule: CacheRule, *, patient: bool = False) -> bool | None:
+        """None if no program ran or, unless `patient`, the cache is too large to tell."""
         if self.started is None:
             return None
         deadline = time.monotonic() + _LONGEST_SEARCH_SECONDS
@@ -97,10 +103,10 @@ class Storage(NamedTuple):
             with contextlib.suppress(OSError):
                 status = file.stat()
                 # Locks and logs are touched by a start that finds everything cached too.
-                is_result = status.st_size and not file.name.startswith(".") and file.name.endswith(suffix)
-                if is_result and self.is_new(status):
+                is_result = status.st_size and not file.name.startswith(".") and file.name.endswith(rule.suffix)
+                if is_result and re.search(rule.results, str(file)) and self.is_new(status):
                     return True
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline and not patient:
                 return None
         return False
 

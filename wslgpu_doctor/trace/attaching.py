@@ -49,7 +49,7 @@ def attach(pid: int, seconds: float | None, environ: Mapping[str, str]) -> Evide
     is_path = _paths_of(pid)
     with ThreadPoolExecutor() as pool:
         target, context = Target(pid), TraceContext(environ, pool)
-        context.environ = theirs or environ
+        context.environ, target.command = theirs or environ, command
         watch = Watch(target, context, pool)
         samples = watch.record.samples
         watch.follow(until=lambda: has_seen_enough(samples, target.started, seconds, seconds + _GRACE_SECONDS))

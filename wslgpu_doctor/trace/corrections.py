@@ -8,7 +8,9 @@ from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.cause import Attribution
 from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.causes.no_bytecode import NO_BYTECODE
+from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.plumbing.units import counted
+from wslgpu_doctor.trace.server_log import Stated
 from wslgpu_doctor.trace.spans import Span
 
 
@@ -53,4 +55,29 @@ def with_announcements(found: Sequence[Span], heard: Mapping[bytes, Sequence[flo
                 ):
                     result[index] = found[index]._replace(attribution=said._replace(location=location))
                     index += step
+    return result
+
+
+def with_stated(found: Sequence[Span], stated: Sequence[Stated]) -> list[Span]:
+    """A part that the server has timed is as long as it says, unless most of that was a wait of another kind."""
+    result = list(found)
+    for start, end, cause, subject in stated:
+        inside = [
+            each._replace(start=max(each.start, start), end=min(each.end, end))
+            for each in result
+            if each.start < end and start < each.end
+        ]
+        others = (each for each in inside if each.attribution.cause.code and each.attribution.cause is not cause)
+        if not inside or sum(each.end - each.start for each in others) > (end - start) / 2:
+            continue
+        own = next((each.attribution for each in inside if each.attribution.cause is cause), None)
+        said = own or Attribution(cause, "certain", cause.doing, "Its log says so.", subject=subject)
+        result = [
+            *(each._replace(end=min(each.end, start)) for each in result if each.start < start),
+            *(
+                each if each.attribution.cause in (cause, PTX_JIT) else each._replace(attribution=said)
+                for each in inside
+            ),
+            *(each._replace(start=max(each.start, end)) for each in result if each.end > end),
+        ]
     return result

@@ -1,13 +1,11 @@
 """A finished watch, as Evidence."""
 
-import os
 import re
 import shlex
 import time
 
 from msgspec.structs import replace
 
-from wslgpu_doctor.applications import APPLICATIONS
 from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.usual_finding import rules_for
 from wslgpu_doctor.cuda.library_names import family
@@ -38,7 +36,7 @@ def gather(watch: Watch, program: Program, table: StageTable, *, cut_short: bool
         rule
         for cause in CAUSES
         if (own := [stall for stall in stalls if stall.cause == cause.name])
-        for rule in rules_for(cause, own, frameworks)
+        for rule in rules_for(cause, own, frameworks, watch.application)
     ]
     caches = storage.caches(rules)
     if maps := [Mapped(*call) for call in watch.phases.values("mapped")]:
@@ -61,7 +59,8 @@ def gather(watch: Watch, program: Program, table: StageTable, *, cut_short: bool
         caches=tuple(caches),
         files=tuple(storage.file(path, watch.holders.get(path)) for path in paths),
         host=host,
-        application=_application(watch, program),
+        application=watch.application,
+        application_version=watch.log.version * (watch.log.application == watch.application),
         program=replace(program, opened_driver=watch.polling.has_driver),
         variables=recorded_variables(context.environ),
     )
@@ -71,13 +70,6 @@ def storage_of(watch: Watch) -> Storage:
     started = time.time() - (time.monotonic() - watch.target.started)
     context, assigned = watch.context, watch.phases.values("assigned")
     return Storage(watch.python_and_host()[1], context.environ, context.given, started, assigned)
-
-
-def _application(watch: Watch, program: Program) -> str:
-    """By its command, by what it has imported or, without the hook, by its libraries."""
-    packages = {*watch.phases.values("imported"), *re.findall(r"-packages/(\w+)/", "\n".join(watch.polling.mapped))}
-    name = os.path.basename(program.command[0]) if program.command else ""
-    return next((each.name for each in APPLICATIONS if name in each.programs or packages & set(each.packages)), "")
 
 
 def _origins(watch: Watch) -> list[str]:

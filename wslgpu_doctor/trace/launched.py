@@ -3,11 +3,11 @@
 import contextlib
 import os
 import re
+import time
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from wslgpu_doctor.causes.elsewhere import IDLE
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.causes.torch_compile import TORCH_COMPILE
 from wslgpu_doctor.causes.xla_compile import XLA_COMPILE
@@ -17,7 +17,7 @@ from wslgpu_doctor.model.secrecy import without_arguments
 from wslgpu_doctor.plumbing.files import is_path_or_program
 from wslgpu_doctor.plumbing.units import rough_duration
 from wslgpu_doctor.storage.missing_bytecode import Compiled, bytecode_of_run
-from wslgpu_doctor.trace.corrections import with_announcements, with_exact_bytecode
+from wslgpu_doctor.trace.corrections import with_announcements, with_exact_bytecode, with_stated
 from wslgpu_doctor.trace.evidence import gather, storage_of
 from wslgpu_doctor.trace.later_compiling import most_repeated
 from wslgpu_doctor.trace.mapped_libraries import with_cached_code
@@ -25,13 +25,20 @@ from wslgpu_doctor.trace.phases import Phase
 from wslgpu_doctor.trace.spans import Span, spans
 from wslgpu_doctor.trace.stage_table import StageTable
 from wslgpu_doctor.trace.targets import Launched
+from wslgpu_doctor.trace.uncached import uncached_work
 from wslgpu_doctor.trace.watch import Watch
 
 _NOTICEABLE_COMPILING_SECONDS = 0.5
 
 
 def launched_evidence(
-    command: Sequence[str], job: Launched, watch: Watch, running_on: str | None, *, until_ready: bool
+    command: Sequence[str],
+    job: Launched,
+    watch: Watch,
+    running_on: str | None,
+    *,
+    until_ready: bool,
+    expect_cached: bool,
 ) -> Evidence:
     """`running_on` is why a program that was to be stopped was not."""
     ready, status = watch.ready, job.exit_status
@@ -52,7 +59,7 @@ def launched_evidence(
     # A program that exits with an error has come out of its last wait.
     cut_short = ended not in ("ready", "exited", "failed") or (ended == "failed" and status < 0)
     found = with_announcements(spans(watch.record, start_end, unfinished=cut_short), job.heard)
-    found, bytecode = _with_bytecode(found, watch)
+    found, bytecode = _with_bytecode(with_stated(found, watch.log.stated), watch)
     # After --until-ready, the program only waits to be ended.
     end = start_end if until_ready and job.ended_by_tool else job.ended
     pauses = watch.record.pauses
@@ -64,6 +71,10 @@ def launched_evidence(
         # Asking takes a temporary folder, on a disk that the program may have filled.
         with contextlib.suppress(OSError):
             libraries = with_cached_code(libraries, watch.context, evidence.frameworks, evidence.cache)
+    if expect_cached and evidence.program:
+        storage = storage_of(watch)._replace(ready=time.time() - (time.monotonic() - start_end))
+        uncached = uncached_work(watch, found, evidence, storage)
+        evidence = replace(evidence, program=replace(evidence.program, uncached=uncached))
     evidence = replace(
         evidence,
         signals=read_messages(stream.kept.text() for stream in job.relay.streams),
@@ -116,10 +127,8 @@ def _notes(watch: Watch, evidence: Evidence, until_ready: bool) -> Iterator[str]
         # One that ended without a fault has a finding that says so.
         if evidence.program and evidence.program.exit_status:
             yield "The program never became ready, so its start is counted to its end."
-    elif not watch.ready and watch.readiness.by_step and evidence.stalls_of(IDLE.name):
-        yield "It waited for requests. To end the start there, add --ready-port or --ready-on."
     elif until_ready and not watch.ready:
-        yield "No training step was seen, so --until-ready did not end the program."
+        yield "It took no training step and served nothing, so --until-ready did not end the program."
     yield from _on_later_compiling(watch, evidence)
     failure = watch.sampler.failure
     unsure = {stall.cause for stall in evidence.stalls if stall.confidence != "certain"}

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from wslgpu_doctor.model import Evidence
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.progress import Progress
+from wslgpu_doctor.plumbing.units import duration
 from wslgpu_doctor.system.linux.process_family import REMOTE_CLIENTS
 from wslgpu_doctor.system.linux.user_files import UserFiles
 from wslgpu_doctor.trace.injection import temporary_injection
@@ -31,6 +32,8 @@ class Options(NamedTuple):
     budget: float | None = None
     warm: bool = False
     until_exit: bool = False
+    ready_url: str | None = None
+    expect_cached: bool = False
     # Stop it at a driver compile, or at a lock that has no holder.
     stop_at_curable_wait: bool = False
     # For one start of several: the user's files as they were before the first, and its standard input.
@@ -45,7 +48,8 @@ def check(command: Sequence[str], options: Options, name: str = "trace") -> Read
         raise DoctorError(f"--budget takes a number of seconds above zero, not {options.budget:g}")
     if options.until_ready and (client := os.path.basename(command[0])) in REMOTE_CLIENTS:
         raise DoctorError(f"a program that {client} runs cannot be stopped safely from outside; run the tool in there")
-    readiness = Readiness(options.ready_on, options.ready_port, until_exit=with_defaults(command, options).until_exit)
+    until_exit = with_defaults(command, options).until_exit
+    readiness = Readiness(options.ready_on, options.ready_port, options.ready_url, until_exit=until_exit)
     if options.until_exit and (options.until_ready or readiness.has_sign):
         raise DoctorError("--until-exit counts the whole run, so it cannot go with --until-ready or a --ready- option")
     return readiness
@@ -53,7 +57,7 @@ def check(command: Sequence[str], options: Options, name: str = "trace") -> Read
 
 def with_defaults(command: Sequence[str], options: Options) -> Options:
     """A test that takes a training step does not end the start of the tests that follow."""
-    has_end = options.until_ready or options.ready_on is not None or options.ready_port is not None
+    has_end = options.until_ready or (options.ready_on, options.ready_port, options.ready_url) != (None, None, None)
     for previous, name in pairwise(["", *map(os.path.basename, command)]):
         if name in _TEST_RUNNERS and not has_end:
             return options._replace(until_exit=True)
@@ -102,9 +106,12 @@ def trace(
             def is_over() -> bool:
                 if options.warm:
                     rescue(watch)
+                if watch.ready and watch.ready.is_server and not (may_stop or told):
+                    told.append(f"ready after {duration(watch.ready.at - job.started)}")
+                    say(f"{told[0]}; the report comes when it ends, as with Ctrl-C")
                 return bool(may_stop and watch.ready) or (options.stop_at_curable_wait and is_better_cut_short(watch))
 
-            job.say = say
+            job.say, told = say, list[str]()
             watch = Watch(job, TraceContext(environ, pool), pool, readiness, Narrator(say, warming=options.warm))
             with contextlib.closing(Rescue(say)) as rescue:
                 watch.follow(until=is_over)
@@ -113,7 +120,9 @@ def trace(
                 watch.follow()
             job.drain()
             watch.finish()
-            evidence = launched_evidence(command, job, watch, running_on, until_ready=options.until_ready)
+            evidence = launched_evidence(
+                command, job, watch, running_on, until_ready=options.until_ready, expect_cached=options.expect_cached
+            )
     program = evidence.program and replace(evidence.program, budget_seconds=options.budget)
     lost = next((stream.failure.strerror for stream in job.relay.streams if stream.failure), None)
     return replace(evidence, program=program), lost

@@ -18,7 +18,7 @@ def stop(job: Launched, watch: Watch) -> str | None:
         for path, modified in watch.phases.values("overwrites"):
             job.files.add(path, modified)
         # A server has no better version of a file to come.
-        is_server = watch.ready is not None and watch.ready.by == "port"
+        is_server = watch.ready is not None and watch.ready.is_server
         path = None if is_server else job.files.replaced()
         return path and f"it has already replaced or removed {path}, and may have a later one to write"
 

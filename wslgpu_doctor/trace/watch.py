@@ -1,6 +1,8 @@
 """Follows a running program from outside: a thread inside it would freeze in the very calls that stall."""
 
 import contextlib
+import os
+import re
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +10,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import psutil
 
+from wslgpu_doctor.applications import APPLICATIONS
 from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.elsewhere import UNKNOWN
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
@@ -25,6 +28,8 @@ from wslgpu_doctor.trace.process_tree import ProcessTreeSampler
 from wslgpu_doctor.trace.ptx import CacheWatch
 from wslgpu_doctor.trace.readiness import Readiness, Ready
 from wslgpu_doctor.trace.recording import Recording, Sample
+from wslgpu_doctor.trace.server_log import ServerLog
+from wslgpu_doctor.trace.serving import Serving
 from wslgpu_doctor.trace.spans import spans, summary
 from wslgpu_doctor.trace.stage_table import stall_of
 from wslgpu_doctor.trace.targets import Target
@@ -48,7 +53,8 @@ class Watch:
         on_sample: Callable[["Watch"], None] = lambda _: None,
     ) -> None:
         self.target, self.context, self._pool = target, context, pool
-        self.readiness, self._on_sample = readiness or Readiness(), on_sample
+        self.readiness, self._on_sample = readiness or Readiness(until_exit=True), on_sample
+        self.log, self._serving = ServerLog(), Serving(self.readiness)
         self.phases = Phases()
         self.record = Recording(breaks=[target.started])
         self.polling = Polling(self.record, target.started)
@@ -119,8 +125,34 @@ class Watch:
                 self.record.breaks.append(event.at)
             if event.name == "framework":
                 self.context.python_and_host(self.phases.fact("python", event.pid) or "")
-        self.ready = self.ready or self.readiness.by_sign(self.target.heard, now) or self._by_steps(now, last=last)
+        if not self.ready:
+            self.log.read(self.target.new_lines())
+            by_sign = self.readiness.by_sign(self.target.heard)
+            self.ready = by_sign or self._by_serving(last=last) or self._by_steps(now, last=last)
         return len(self.record.breaks) > known
+
+    @property
+    def application(self) -> str:
+        """By its own words, its program, what it has imported or, without the hook, its libraries."""
+        mapped = "\n".join(self.polling.mapped)
+        packages = {*self.phases.values("imported"), *re.findall(r"-packages/(\w+)/", mapped)}
+        programs = set(map(os.path.basename, [*self.target.command[:1], *self.polling.mapped]))
+        found = (each.name for each in APPLICATIONS if programs & {*each.programs} or packages & {*each.packages})
+        return next(found, self.log.application)
+
+    def _by_serving(self, *, last: bool) -> Ready | None:
+        port = self.readiness.port
+        if not (port or (self.readiness.by_step and self.first_step is None)):
+            return None
+        name = self.application
+        says_so, said = self.log.says_when_ready(name), self.log.ready.get(name)
+        if says_so and said and (self._serving.is_listening or not port):
+            return Ready(said, "server")
+        if last:
+            at = self._serving.at_exit() if self.target.has_ended_well else None
+        else:
+            at = self._serving.since(self.target.pid, self.record.samples, is_known=bool(name), in_doubt=says_so)
+        return Ready(at, "port") if at else None
 
     @property
     def first_step(self) -> float | None:

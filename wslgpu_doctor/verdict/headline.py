@@ -7,7 +7,7 @@ from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.elsewhere import UNKNOWN, USER_CODE
 from wslgpu_doctor.causes.usual_finding import main_location, subjects, time_taken
 from wslgpu_doctor.model import Evidence, Finding
-from wslgpu_doctor.plumbing.units import rough_duration
+from wslgpu_doctor.plumbing.units import listed, rough_duration
 from wslgpu_doctor.verdict.explanation import explanation
 from wslgpu_doctor.verdict.whole_start import FINE_SECONDS, totals_of
 
@@ -33,6 +33,8 @@ def headline(evidence: Evidence, findings: Sequence[Finding]) -> Headline:
     else:
         doubt = _doubt(evidence, {finding.code: finding for finding in findings})
         answer = Headline(doubt or _fine(evidence), fine=not doubt)
+    if program and program.uncached and evidence.ended != "failed":
+        answer = Headline(f"Not all was cached: it {listed(program.uncached)}. {_took(evidence)}.")
     if program and program.over_budget:
         return Headline(f"{answer.text} That is over the budget of {program.budget_seconds:g} s.")
     return answer

@@ -16,7 +16,7 @@ from wslgpu_doctor.storage.work_caches import Storage
 _LEAST_GAIN_SECONDS = 0.5
 # A cause's gain must show in the whole start too, or its cost has only moved.
 _SHARE_IN_WHOLE = 0.5
-_WROTE_TO_CACHE = ("once", "partly", "after-clean-up", "new-container")
+_WROTE_TO_CACHE = ("once", "twice", "partly", "after-clean-up", "new-container")
 
 
 class Starts(NamedTuple):

@@ -105,8 +105,13 @@ def thread_state(pid: int, thread: int) -> str:
     return read_text(f"/proc/{pid}/task/{thread}/stat").rpartition(") ")[2][:1]
 
 
+def listening_threads(pid: int) -> set[int]:
+    """Those that wait for a connection."""
+    return {number for number in _threads(pid) if waiting_for(number)[0] == "listen"}
+
+
 def waiting_for(pid: int) -> tuple[Wait | None, str]:
-    """What the main thread waits for, with the peer's address or the lock's path."""
+    """What that thread, or a process's main one, waits for, with the peer's address or the lock's path."""
     state, sleeping_in = thread_state(pid, pid), read_text(f"/proc/{pid}/wchan")
     # A Windows drive under WSL is reached by the 9P protocol, and a FUSE mount by requests to its server.
     if state == "D" or (state == "S" and sleeping_in.startswith(("p9_", "request_wait_answer"))):

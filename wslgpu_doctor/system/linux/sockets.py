@@ -1,7 +1,6 @@
 """TCP sockets, from the kernel's tables. Nothing is ever connected to."""
 
 import ipaddress
-import os
 import struct
 
 from wslgpu_doctor.plumbing.files import read_text
@@ -12,9 +11,12 @@ _ESTABLISHED, _CONNECTING, _LISTENING = "01", "02", "0A"
 class Sockets:
     """Those of a process's network, each by the name that a descriptor's link gives it."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int | str = "self") -> None:
         lines = (line for table in ("tcp", "tcp6") for line in read_text(f"/proc/{pid}/net/{table}").splitlines()[1:])
-        rows = {f"socket:[{row[9]}]": row[1:4] for row in map(str.split, lines)}
+        table = list(map(str.split, lines))
+        rows = {f"socket:[{row[9]}]": row[1:4] for row in table}
+        # The ports at either end of a connection. One that has been closed lingers for a minute.
+        self.visited = {_port(end) for row in table if row[3] != _LISTENING for end in row[1:3]}
         self.listening = {name: _port(local) for name, (local, _, state) in rows.items() if state == _LISTENING}
         # The peer of each connection that was made from here, rather than accepted.
         self.outgoing = {
@@ -29,10 +31,6 @@ class Sockets:
         address = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
         address = getattr(address, "ipv4_mapped", None) or address
         return f"{address if address.version == 4 else f'[{address}]'}:{int(port, 16)}"
-
-
-def listeners(port: int) -> set[str]:
-    return {name for name, own in Sockets(os.getpid()).listening.items() if own == port}
 
 
 def _port(address: str) -> int:

@@ -9,12 +9,14 @@ import subprocess
 import termios
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from wslgpu_doctor.plumbing.excerpt import Excerpt
 
 _CHUNK_BYTES = 1 << 16
 _KEPT_BYTES = 256 * 1024
+_WAITING_WRITES = 1000
 _POLL_MILLISECONDS = 20
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _OWN_LINE = re.compile(rb"wslgpu-doctor: .*\n")
@@ -30,6 +32,8 @@ class Listener:
     def __init__(self) -> None:
         # The phrases to listen for, each with the times at which it was printed.
         self.heard: dict[bytes, list[float]] = {}
+        # The latest whole lines, with their times, until they are taken.
+        self.lines: deque[tuple[float, bytes]] = deque(maxlen=_WAITING_WRITES)
         self._on_line: Callable[[], object] | None = None
         self._lock = threading.Lock()
 
@@ -47,7 +51,7 @@ class Listener:
 class Stream:
     def __init__(self, target: int, source: int, program_end: int, listener: Listener) -> None:
         self.target, self._source, self.program_end = target, source, program_end
-        self._listener, self._last_bytes = listener, b""
+        self._listener, self._last_bytes, self._open_line = listener, b"", b""
         self.last_output = 0.0
         self.mid_line = False
         # Why the program's output could not be written.
@@ -99,7 +103,10 @@ class Stream:
             for phrase in phrases:
                 if text.count(phrase) > earlier.count(phrase):
                     self._listener.heard[phrase].append(self.last_output)
-        if b"\n" in data:
+        whole, ends_line, rest = (self._open_line + data).rpartition(b"\n")
+        self._open_line = rest[-4096:]
+        if ends_line:
+            self._listener.lines.append((self.last_output, whole))
             self._listener.line_ended()
 
     def _chunks(self) -> Iterator[bytes]:
