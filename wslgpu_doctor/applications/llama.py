@@ -1,6 +1,6 @@
 """llama.cpp, and Ollama, which runs it."""
 
-from wslgpu_doctor.applications.record import Application, CauseRecord
+from wslgpu_doctor.applications.record import Application, CauseRecord, by_release
 from wslgpu_doctor.model import Remedy
 from wslgpu_doctor.model.patterns import SECONDS, LogPattern
 
@@ -16,7 +16,7 @@ OLLAMA = Application(
     # Each load of a model is a start of its own.
     opens=(_STARTING, 'loading model" "model layers', _WAITING),
     ready=(_STARTED,),
-    answers_while_loading=True,
+    daemon="serve",
     causes={
         "weight-loading": CauseRecord(
             (
@@ -31,6 +31,8 @@ OLLAMA = Application(
 LLAMA_CPP = Application(
     "llama.cpp",
     programs=("llama-server", "llama-cli"),
+    # A build from outside its repository calls itself 0 or 1.
+    prints=(r"\bbuild(?:_info)? [:=] b?(?P<version>\d{4,6})(?:-| \()[0-9a-f]{7}",),
     opens=("main: loading model", "load_model: loading model '"),
     ready=(_LOADED, "main: server is listening on", "all slots are idle"),
     causes={
@@ -41,7 +43,16 @@ LLAMA_CPP = Application(
                     r"print(?:_timings)?: load time = (?P<duration>\d{1,9}\.\d\d ms)", listed=True, stand_in=True
                 ),
             ),
-            advice=(Remedy(label="Also", text="If the model fits in free memory, pass --no-mmap."),),
+            advice=(
+                by_release(
+                    (
+                        "10105",
+                        "If the model fits in free memory, pass --load-mode none, in place of the older --no-mmap.",
+                    ),
+                    ("0", "If the model fits in free memory, pass --no-mmap."),
+                    label="Also",
+                ),
+            ),
         )
     },
 )

@@ -5,11 +5,24 @@ from typing import NamedTuple
 
 from wslgpu_doctor.model import Evidence, FrameworkName, Remedy
 from wslgpu_doctor.model.cache_rule import CacheRule
+from wslgpu_doctor.model.capability import version_numbers
 from wslgpu_doctor.model.patterns import LogPattern, ProcessPattern
 
 KEEP_DOWNLOADS = Remedy(
     text="If it downloads again at the next start, keep ~/.cache/huggingface, or HF_HOME, on a disk that lasts."
 )
+
+
+def by_release(*choices: tuple[str, str], label: str = "Cure") -> Callable[[Evidence], Remedy]:
+    """Each text with the first release that it holds for, newest first."""
+
+    def advice(evidence: Evidence) -> Remedy:
+        version = version_numbers(evidence.application_version)
+        fitting = (text for since, text in choices if version >= version_numbers(since))
+        newest = f"{choices[0][1]} That takes release {choices[0][0]} or later."
+        return Remedy(label=label, text=next(fitting, newest) if version else newest)
+
+    return advice
 
 
 class CauseRecord(NamedTuple):
@@ -36,7 +49,8 @@ class Application(NamedTuple):
     opens: tuple[str, ...] = ()
     # Many servers listen before they load their model, so a known one is ready only by these. The best comes first.
     ready: tuple[str, ...] = ()
-    answers_while_loading: bool = False
+    # The subcommand of a daemon that loads each model at its first request, and answers meanwhile.
+    daemon: str = ""
     framework: FrameworkName | None = None
     # By the cause's name.
     causes: Mapping[str, CauseRecord] = {}

@@ -1,12 +1,14 @@
 """vLLM."""
 
-from wslgpu_doctor.applications.record import KEEP_DOWNLOADS, Application, CauseRecord
+from wslgpu_doctor.applications.record import KEEP_DOWNLOADS, Application, CauseRecord, by_release
 from wslgpu_doctor.model import Remedy
 from wslgpu_doctor.model.cache_rule import TRITON, CacheRule
 from wslgpu_doctor.model.patterns import SECONDS, LogPattern, ProcessPattern
 
 _LOADED = "loading (?:model )?(?:weights )?took"
 _VERSION = r"(?P<version>\d{1,3}\.\d{1,3}\.\d{1,3})?"
+_FEWER_GRAPHS = "Batches larger than that are then served more slowly."
+_EAGER = Remedy(label="Meanwhile", text="For short runs, pass --enforce-eager, which costs throughput.")
 _COMPILING = CauseRecord(
     (
         LogPattern(rf"torch\.compile (?:takes|took) {SECONDS} s in total"),
@@ -28,7 +30,7 @@ _COMPILING = CauseRecord(
             text="vLLM keeps the result in ~/.cache/vllm, or in VLLM_CACHE_ROOT. In a container, put that on a volume:",
             commands=("docker run --gpus all -v cache:/cache -e VLLM_CACHE_ROOT=/cache/vllm IMAGE",),
         ),
-        Remedy(label="Meanwhile", text="For short runs, pass --enforce-eager, which costs throughput."),
+        _EAGER,
     ),
     # It overwrites PyTorch's variable with a folder in its own cache.
     alone=True,
@@ -54,7 +56,14 @@ _GRAPHS = CauseRecord(
             frame=r"/vllm/(.*:(capture_model|compile_or_warm_up_model)$|model_executor/warmup/)", subject="vLLM"
         ),
     ),
-    advice=(Remedy(text="Lower --max-cudagraph-capture-size, or pass --enforce-eager. Both cost throughput."),),
+    advice=(
+        by_release(
+            ("0.11.1", f"Pass --max-cudagraph-capture-size 16. {_FEWER_GRAPHS}"),
+            ("0.9", "Pass --cuda-graph-sizes 16. Batches larger than that are then served more slowly."),
+            ("0", "Pass --max-num-seqs 16. No more requests than that are then served at once."),
+        ),
+        _EAGER,
+    ),
     alone=True,
 )
 _WEIGHTS = CauseRecord(
@@ -66,8 +75,10 @@ _WEIGHTS = CauseRecord(
     ),
     (ProcessPattern(frame="/vllm/.*/model_loader/.*:load_weights"),),
     advice=(
-        Remedy(
-            label="Also", text="If the model fits in free memory, pass --safetensors-load-strategy prefetch, or eager."
+        by_release(
+            ("0.18", "If the model fits in free memory, pass --safetensors-load-strategy prefetch."),
+            ("0.10.2", "If the model fits in free memory, pass --safetensors-load-strategy eager."),
+            label="Also",
         ),
     ),
 )
@@ -75,6 +86,7 @@ _WEIGHTS = CauseRecord(
 VLLM = Application(
     "vLLM",
     packages=("vllm",),
+    programs=("vllm",),
     opens=(
         f"vllm api server version {_VERSION}",
         r"non-default args: \{",
@@ -92,7 +104,7 @@ VLLM = Application(
             alone=True,
         ),
         "autotune": CauseRecord(
-            advice=(Remedy(text="Pass --no-enable-flashinfer-autotune, which may cost throughput."),),
+            advice=(by_release(("0.16", "Pass --no-enable-flashinfer-autotune, which may cost throughput.")),),
             subject="FlashInfer",
         ),
         "rendezvous-wait": CauseRecord(

@@ -44,6 +44,7 @@ _TORCH_HUB = CacheRule(
     ("$XDG_CACHE_HOME/torch", "$HOME/.cache/torch"),
     holds_data=True,
 )
+_OLLAMA = "/blobs/sha256-"
 _REMOTE = {"windows-drive": "a Windows drive", "network": "a network share"}
 
 
@@ -54,7 +55,7 @@ def _model_file(snapshot: ProcessSnapshot) -> str | None:
 
 def _model_name(path: str) -> str:
     hub = re.search(r"/models--([^/]+)/", path)
-    return hub[1].replace("--", "/") if hub else PurePosixPath(path).name
+    return hub[1].replace("--", "/") if hub else "Ollama's model" if _OLLAMA in path else PurePosixPath(path).name
 
 
 def _details(evidence: Evidence, stalls: list[Stall]) -> Iterator[str]:
@@ -75,6 +76,10 @@ def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
         if hub := re.match(r"(.*/models--[^/]+)/", files[0].path):
             copy = f"mkdir -p ~/models/hub && cp -a {shlex.quote(hub[1])} ~/models/hub/"
             yield Remedy(text=f"{text}:", commands=(copy, "export HF_HUB_CACHE=~/models/hub"))
+        elif _OLLAMA in files[0].path:
+            copy = f"mkdir -p ~/models && cp -a {shlex.quote(files[0].path.partition(_OLLAMA)[0])} ~/models/ollama"
+            text += ", and start Ollama's daemon on the copy:"
+            yield Remedy(text=text, commands=(copy, "OLLAMA_MODELS=~/models/ollama ollama serve"))
         else:
             copy = f"mkdir -p ~/models && cp {shlex.join(file.path for file in files)} ~/models/"
             yield Remedy(text=f"{text}, and load it from there:", commands=(copy,))

@@ -191,7 +191,7 @@ class LogEvents:
             self.server = self.server or event.fields["by"]
         elif event.kind == "begins-work" and not self.server:
             self._announces_work = self._announces_work or event
-        elif event.kind == "works" and not (self.server and BY_NAME[self.server].answers_while_loading):
+        elif event.kind == "works" and not (self.server and BY_NAME[self.server].daemon):
             self.at_work = self.at_work or event
             self._is_alive(event, AT_WORK if self.server else 0)
         elif event.kind == "serves" and self.server in ("", event.fields.get("server")):

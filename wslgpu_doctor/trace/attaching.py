@@ -66,7 +66,7 @@ def attach(pid: int, seconds: float | None, environ: Mapping[str, str]) -> Evide
     caches = tuple(replace(cache, filled=None) for cache in evidence.caches)
     stalls = tuple(replace(each, unfinished=True) for each in evidence.stalls)
     evidence = replace(evidence, caches=caches, stalls=stalls, ended="running")
-    notes = [f"Process {pid} ended meanwhile."] if target.wait(0) else []
+    notes = [*evidence.notes, *[f"Process {pid} ended meanwhile."] * target.wait(0)]
     if (failure := watch.sampler.failure) and failure.forbidden:
         # Without a stack, a wait for a lock that has no holder looks like any sleep.
         storage = storage_of(watch)

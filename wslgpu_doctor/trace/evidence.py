@@ -3,6 +3,7 @@
 import re
 import shlex
 import time
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from wslgpu_doctor.driver.compute_cache import read_cache
 from wslgpu_doctor.model import Evidence, Program, Status
 from wslgpu_doctor.storage.dataset_cache import Mapped, cache_of_maps
 from wslgpu_doctor.storage.work_caches import Storage
+from wslgpu_doctor.system.linux.descriptors import descriptors
 from wslgpu_doctor.trace.context import imported_frameworks
 from wslgpu_doctor.trace.mapped_libraries import mapped_libraries
 from wslgpu_doctor.trace.stage_table import StageTable
@@ -63,7 +65,14 @@ def gather(watch: Watch, program: Program, table: StageTable, *, cut_short: bool
         application_version=watch.log.version * (watch.log.application == watch.application),
         program=replace(program, opened_driver=watch.polling.has_driver),
         variables=recorded_variables(context.environ),
+        notes=tuple(_on_daemon(watch)),
     )
+
+
+def _on_daemon(watch: Watch) -> Iterator[str]:
+    if pid := watch.sampler.daemon:
+        more = "" if descriptors(pid) else f" It is another user's; to see its files: sudo wslgpu-doctor attach {pid}"
+        yield f"{watch.application} loads its models in its daemon, process {pid}, so that was watched.{more}"
 
 
 def storage_of(watch: Watch) -> Storage:

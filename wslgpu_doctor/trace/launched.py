@@ -83,6 +83,7 @@ def launched_evidence(
         ended=ended,
         interrupted=job.interrupted,
         notes=(
+            *evidence.notes,
             *_notes(watch, evidence, until_ready),
             *[f"It ran on to its end, since {running_on}."] * bool(running_on),
         ),

@@ -11,6 +11,7 @@ from wslgpu_doctor.causes.elsewhere import BLOCKED, SUSPENDED
 from wslgpu_doctor.causes.rendezvous_wait import RENDEZVOUS_WAIT
 from wslgpu_doctor.model import CacheState
 from wslgpu_doctor.system.linux.activity import thread_state
+from wslgpu_doctor.trace.daemon import daemon_of
 from wslgpu_doctor.trace.phases import Phases
 from wslgpu_doctor.trace.recording import Sample
 from wslgpu_doctor.trace.sampler import Sampler
@@ -25,6 +26,7 @@ class ProcessTreeSampler:
         self.samplers: dict[tuple[int, str], Sampler] = {}
         # The process that was last seen at work.
         self.working = target.pid
+        self.daemon: int | None = None
         self._seconds: dict[int, float] = {}
         # Which of the other ranks is sampled next.
         self._turn = 0
@@ -75,8 +77,9 @@ class ProcessTreeSampler:
             sampler.cancel()
 
     def _leading(self) -> int:
-        """The Python that has got furthest into a framework, or the earliest of equals, or else the program itself."""
-        return max(self._alive(), key=self._phases.progress_of, default=self._target.pid)
+        """The earliest Python that has got furthest into a framework, or else the program or its daemon."""
+        self.daemon = self.daemon or daemon_of(self._target.pid)
+        return max(self._alive(), key=self._phases.progress_of, default=self.daemon or self._target.pid)
 
     def _alive(self) -> list[int]:
         return [pid for pid in self._phases.pythons | self._phases.by_pid if thread_state(pid, pid) not in ("Z", "")]

@@ -18,14 +18,13 @@ class Stated(NamedTuple):
     subject: str
 
 
+_OWN = {key: each for key, (_, each) in LOG_PATTERNS.items() if each.by and not (each.stand_in or each.listed)}
 _PATTERNS = (
     *OPENINGS,
     *(Pattern("ready", pattern, by=each.name) for each in APPLICATIONS for pattern in each.ready[:1]),
-    *(
-        Pattern("took", declared.pattern, by=declared.by, cause=key)
-        for key, (_, declared) in LOG_PATTERNS.items()
-        if declared.by and "<seconds>" in declared.pattern and not (declared.stand_in or declared.listed)
-    ),
+    *(Pattern("took", each.pattern, key=key) for key, each in _OWN.items() if "<seconds>" in each.pattern),
+    *(Pattern("begins", each.pattern, key=key) for key, each in _OWN.items() if each.until and not each.every),
+    *(Pattern("ends", each.until, key=key) for key, each in _OWN.items() if each.until and not each.every),
 )
 
 
@@ -34,7 +33,14 @@ class ServerLog:
         # The first application that has named itself, its version, and when each has said that it is ready.
         self.application = self.version = ""
         self.ready: dict[str, float] = {}
-        self.stated: list[Stated] = []
+        # The parts whose seconds it has given, and those that lie between two of its lines.
+        self._timed: list[Stated] = []
+        self._framed: list[Stated] = []
+        self._begun: dict[str, float] = {}
+
+    @property
+    def stated(self) -> list[Stated]:
+        return [*self._timed, *(each for each in self._framed if all(each.cause is not by.cause for by in self._timed))]
 
     def read(self, texts: Iterable[tuple[float, str]]) -> None:
         """Whole lines, with the time at which they were printed."""
@@ -45,8 +51,11 @@ class ServerLog:
             if match.meaning == "ready":
                 self.ready.setdefault(fields["by"], time)
             elif match.meaning == "took":
-                cause, declared = LOG_PATTERNS[fields["cause"]]
-                self.stated.append(Stated(time - float(fields["seconds"]), time, cause, declared.subject))
+                self._timed.append(_part(fields["key"], time - float(fields.get("seconds", 0)), time))
+            elif match.meaning == "begins":
+                self._begun.setdefault(fields["key"], time)
+            elif match.meaning == "ends":
+                self._framed += [_part(key, self._begun.pop(key), time) for key in {fields["key"]} & self._begun.keys()]
             else:
                 self.application = self.application or fields["by"]
                 self.version = self.version or fields.get("version", "")
@@ -54,4 +63,9 @@ class ServerLog:
     def says_when_ready(self, application: str) -> bool:
         """A daemon that loads its models on demand has no such line for its own start."""
         known = BY_NAME.get(application)
-        return bool(known and known.ready and not known.answers_while_loading)
+        return bool(known and known.ready and not known.daemon)
+
+
+def _part(key: str, start: float, end: float) -> Stated:
+    cause, declared = LOG_PATTERNS[key]
+    return Stated(start, end, cause, declared.subject)

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 
+from wslgpu_doctor.applications import BY_NAME
 from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.causes.no_bytecode import NO_BYTECODE
 from wslgpu_doctor.causes.weight_loading import WEIGHT_LOADING
@@ -22,7 +23,9 @@ def run_offer(report: Report, *, with_cures: bool = True) -> Remedy | None:
     is_broken = report.ended == "failed" or any(
         each.code == "wrong-result" or (each.severity == "error" and not each.seconds) for each in report.findings
     )
-    if not program or program.attached_pid or is_broken:
+    # A daemon's work is out of its reach.
+    has_daemon = report.application in BY_NAME and BY_NAME[report.application].daemon
+    if not program or program.attached_pid or is_broken or has_daemon:
         return None
     cures = {grade: _cured(report, grade) if with_cures else {} for grade in ("safe", "opt-in")}
     imports = _import_seconds(report)
