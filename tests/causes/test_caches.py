@@ -22,15 +22,15 @@ from wslgpu_doctor.verdict import judge
 LINUX = Host(platform="linux")
 
 
-def judged(cause, subject, home, written=(), program=None, assigned=(), grade="safe", **variables):
+def judged(cause, subject, home, written=(), program=None, assigned=(), grade="safe", application="", **variables):
     """When 30 s of this cause come again, and the cure. The program set `program`, and wrote these files."""
     given = {"HOME": str(home), "TMPDIR": str(home.parent / "tmp"), "USER": "kim"} | variables
     storage = Storage(LINUX, given | (program or {}), given, time.time(), assigned)
     for path in written:
         write(home.parent / path, "code")
     stalls = [Stall(cause=cause.name, seconds=30, confidence="certain", subject=subject)]
-    caches = tuple(storage.caches(rules_for(cause, stalls, ())))
-    found = judge(Evidence(source="trace", stalls=tuple(stalls), caches=caches)).findings[0]
+    caches = tuple(storage.caches(rules_for(cause, stalls, (), application)))
+    found = judge(Evidence(source="trace", stalls=tuple(stalls), caches=caches, application=application)).findings[0]
     actions = [remedy.action for remedy in found.remedies if remedy.action and remedy.action.grade == grade]
     return found.recurs, {name: value for action in actions for name, value in action.variables.items()}
 
@@ -109,6 +109,15 @@ def test_a_deleted_variable_and_an_application_are_seen_in_a_trace(doctor, tmp_p
     doctor("trace", "-o", "r.json", "python", write(tmp_path / "a.py", source), env={"TORCHINDUCTOR_CACHE_DIR": "/c"})
     report = json.loads((tmp_path / "r.json").read_text())
     assert (report["variables"], report["application"]) == ({"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}, "vLLM")
+
+
+def test_under_vllm_tritons_folder_must_be_named(home):
+    cure = {"TRITON_CACHE_DIR": str(home / ".triton/cache")}
+    first = ["home/.cache/vllm/triton/A/k.cubin"], {"TRITON_CACHE_DIR": str(home / ".cache/vllm/triton")}
+    assert judged(KERNEL_COMPILE, "Triton", home, *first, application="vLLM") == ("twice", cure)
+    second = ["home/.triton/cache/A/k.cubin"]
+    assert judged(KERNEL_COMPILE, "Triton", home, second, application="vLLM", **cure) == ("once", {})
+    assert judged(KERNEL_COMPILE, "Triton", home, second) == ("once", {})
 
 
 def test_jax_needs_a_folder_and_a_threshold(home):

@@ -42,7 +42,7 @@ def test_until_ready_keeps_what_was_printed_and_ends_a_program_that_resists(doct
 
 
 def test_until_ready_says_when_it_saw_no_step(doctor):
-    assert "No training step was seen" in doctor("trace", "--until-ready", "true").stderr
+    assert "It took no training step" in doctor("trace", "--until-ready", "true").stderr
 
 
 @pytest.mark.slow
