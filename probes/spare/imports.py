@@ -71,6 +71,12 @@ def importer(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
+def _is_the_users(frame: FrameType) -> bool:
+    """torch.compile writes modules into its cache, and runs them under its own name."""
+    name = str(frame.f_globals.get("__name__"))
+    return name == "__main__" or (kind_of(frame.f_code.co_filename) == OWN and not name.startswith("torch._inductor."))
+
+
 def _is_traced() -> bool:
     tools = getattr(sys, "monitoring", None)
     return bool(sys.gettrace() or sys.getprofile() or (tools and any(map(tools.get_tool, range(6)))))
@@ -143,7 +149,7 @@ class ImportLog:
     def _note(self, name: str) -> Import:
         self._send("import", None)
         caller = frame = importer(sys._getframe())
-        while frame and frame.f_globals.get("__name__") != "__main__" and kind_of(frame.f_code.co_filename) != OWN:
+        while frame and not _is_the_users(frame):
             frame = frame.f_back
         file = frame.f_code.co_filename if frame else ""
         before = variables()

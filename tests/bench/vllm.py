@@ -41,11 +41,14 @@ def breakdown(folder):
     for start in ("first", "second", "third"):
         status, report = traced(server, "--expect-cached")
         print(f"  {start} start: exit {status}; {report['headline']}")
+        assert status == (start != "third")
         for cause, pattern in STATED.items():
             stated = sum(map(float, re.findall(pattern, server.log.read_text())))
             ours = sum(stall["seconds"] for stall in report["stalls"] if stall["cause"] == cause)
             if stated >= 1:
-                yield Figure(f"{cause}, {start} start, difference", abs(ours - stated), stated, 0.1, "s", "in its log")
+                # The log gives the capture in whole seconds.
+                off = max(abs(ours - stated) - 0.5 * (cause == "graph-capture"), 0)
+                yield Figure(f"{cause} of {ours:.1f} s, {start} start, off by", off, stated, 0.1, "s", "in its log")
 
 
 def repeated(folder):
@@ -61,11 +64,11 @@ def repeated(folder):
             seconds.append(ready)
             answers.append(server.answers())
             if len(seconds) == 2:
-                doctor(server, "run", "--stop")
-                speed = server.tokens_per_second(1)
+                print(doctor(server, "run", "--list", "--stop"))
+                speed = server.tokens_per_second(1, rounds=12)
     with server.serving() as plain:
         assert answers == [server.answers()] * 2
-        plain_speed = server.tokens_per_second(1)
+        plain_speed = server.tokens_per_second(1, rounds=12)
     print(f"  the first start took {first:.1f} s")
     yield Figure("second start under run", seconds[0], plain, 0.5, baseline_name="plain, with all caches filled")
     yield Figure("second start under run", seconds[0], seconds[1], 1.1, baseline_name="for the third")

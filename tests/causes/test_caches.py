@@ -120,6 +120,14 @@ def test_under_vllm_tritons_folder_must_be_named(home):
     assert judged(KERNEL_COMPILE, "Triton", home, second) == ("once", {})
 
 
+def test_in_a_container_too_vllms_second_start_needs_tritons_folder(home, monkeypatch):
+    monkeypatch.setattr(Storage, "place", lambda *_: ("overlay", "ephemeral"))
+    given = {"HOME": str(home)}
+    rules = rules_for(KERNEL_COMPILE, [Stall(cause=KERNEL_COMPILE.name, seconds=9, subject="Triton")], (), "vLLM")
+    [cache] = Storage(Host(platform="linux", container="docker"), given, given).caches(rules)
+    assert cache.wanted == {"TRITON_CACHE_DIR": str(home / ".triton/cache")}
+
+
 def test_jax_needs_a_folder_and_a_threshold(home):
     threshold = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     folder = {"JAX_COMPILATION_CACHE_DIR": str(home / ".cache/jax")}

@@ -48,6 +48,13 @@ def test_no_difference(make_project, request, python, source, arguments):
         assert "NameError" in assert_same(project, "python", "main.py", *filter(None, [argument]))[1][1]
 
 
+def test_what_torch_compile_writes_is_not_taken_for_the_users_code(make_project, torch_python):
+    project = make_project(torch_python, own_environment=False)
+    project.write({"main.py": "import torch\nprint(torch.compile(lambda x: x.sin() * 2)(torch.ones(3)))\n"})
+    assert project.learn("python", "main.py"), project.notes
+    assert "1.6829" in assert_same(project, "python", "main.py")[1][0]
+
+
 @pytest.mark.parametrize("command", [("pytest",), ("python", "-m", "pytest")], ids=" ".join)
 def test_a_real_projects_tests(make_project, torch_python, command):
     project = make_project(torch_python, own_environment=False)

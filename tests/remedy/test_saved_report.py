@@ -163,6 +163,16 @@ def test_every_cache_goes_under_one_private_folder_and_undo_removes_it_if_unused
     assert (folder.exists(), list(home.iterdir())) == (False, [])
 
 
+def test_vllms_cache_is_made_to_suit_any_home_unless_that_would_hide_the_users_settings(doctor, site, home, tmp_path):
+    write(site / "vllm/__init__.py")
+    write(home / ".config/vllm/usage_stats.json")
+    printed = doctor("fix", "--print", "--cache-dir", tmp_path / "all").stdout
+    for setting in ("CONFIG_ROOT={}/config", "XLA_CACHE_PATH={}/xla_cache", "NO_USAGE_STATS=1"):
+        assert f"VLLM_{setting.format(tmp_path / 'all/vllm-cache')}" in printed
+    write(home / ".config/vllm/do_not_track")
+    assert "VLLM_CONFIG_ROOT" not in doctor("fix", "--print", "--cache-dir", tmp_path / "all").stdout
+
+
 def test_a_folder_that_others_may_write_is_refused(doctor, site, tmp_path, home):
     (tmp_path / "open").mkdir()
     (tmp_path / "open").chmod(0o777)

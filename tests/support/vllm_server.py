@@ -59,11 +59,11 @@ class Server:
     def answers(self):
         return [self._complete(prompt, 16)["choices"][0]["text"] for prompt in PROMPTS]
 
-    def tokens_per_second(self, clients):
-        """The best of three rounds."""
+    def tokens_per_second(self, clients, rounds=3):
+        """Of the best round."""
         rates = []
         with ThreadPoolExecutor(clients) as pool:
-            for _ in range(3):
+            for _ in range(rounds):
                 started = time.monotonic()
                 answers = pool.map(lambda number: self._complete(f"Story {number}:", 128), range(clients))
                 rates.append(sum(each["usage"]["completion_tokens"] for each in answers) / (time.monotonic() - started))

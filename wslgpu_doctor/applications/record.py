@@ -51,6 +51,8 @@ class Application(NamedTuple):
     ready: tuple[str, ...] = ()
     # The subcommand of a daemon that loads each model at its first request, and answers meanwhile.
     daemon: str = ""
+    # Under `run`, its own command forks the process that does the work, as probes/spare/forking.py says.
+    forks_engine: bool = False
     framework: FrameworkName | None = None
     # By the cause's name.
     causes: Mapping[str, CauseRecord] = {}

@@ -1,14 +1,37 @@
 """vLLM."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 from wslgpu_doctor.applications.record import KEEP_DOWNLOADS, Application, CauseRecord, by_release
 from wslgpu_doctor.model import Remedy
 from wslgpu_doctor.model.cache_rule import TRITON, CacheRule
 from wslgpu_doctor.model.patterns import SECONDS, LogPattern, ProcessPattern
+from wslgpu_doctor.plumbing.files import files_under
 
 _LOADED = "loading (?:model )?(?:weights )?took"
 _VERSION = r"(?P<version>\d{1,3}\.\d{1,3}\.\d{1,3})?"
-_FEWER_GRAPHS = "Batches larger than that are then served more slowly."
-_EAGER = Remedy(label="Meanwhile", text="For short runs, pass --enforce-eager, which costs throughput.")
+# docs/benchmarks.md has these figures.
+_FEWER_GRAPHS = "With a small model, that cut the capture from 4 s to 1 s, and served 64 clients half as fast."
+_EAGER = Remedy(
+    label="Meanwhile",
+    text="For short runs, pass --enforce-eager. With a small model, that took a quarter off the start, "
+    "and served 2 to 7 times as slowly.",
+)
+
+
+def _for_any_home(cache: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """Two folders of the home are part of each entry's key (vllm/envs.py, compile_factors)."""
+    config = Path(environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME", ""), ".config"), "vllm")
+    # The user's own settings must stay in force.
+    if any(file.name != "usage_stats.json" for file in files_under(config)):
+        return {}
+    # A later ~/.config/vllm/do_not_track would go unseen, so the statistics are turned off.
+    moved = {"VLLM_CONFIG_ROOT": str(cache / "config"), "VLLM_NO_USAGE_STATS": "1"}
+    theirs = environ.get("VLLM_CONFIG_ROOT") not in (None, moved["VLLM_CONFIG_ROOT"])
+    return {"VLLM_XLA_CACHE_PATH": str(cache / "xla_cache")} | ({} if theirs else moved)
+
+
 _COMPILING = CauseRecord(
     (
         LogPattern(rf"torch\.compile (?:takes|took) {SECONDS} s in total"),
@@ -22,7 +45,10 @@ _COMPILING = CauseRecord(
             "vllm",
             "VLLM_CACHE_ROOT",
             ("$XDG_CACHE_HOME/vllm", "$HOME/.cache/vllm"),
+            for_any_home=_for_any_home,
             replaces="torchinductor",
+            # Loading a compiled model unpacks it there.
+            results="^(?!.*/inductor_cache/)",
         ),
     ),
     advice=(
@@ -41,6 +67,7 @@ _KERNELS = CauseRecord(
         # The first pass through the model, before any capture. Any start spends a few seconds on it.
         LogPattern(rf"profiling(?:/warmup run took| takes) (?=\d\d){SECONDS} s", subject="vLLM"),
     ),
+    (ProcessPattern(frame="/vllm/model_executor/warmup/", subject="vLLM", confidence="likely"),),
     # PyTorch points Triton into its own cache, but only in a start that runs torch.compile.
     caches=(TRITON._replace(name="vllm-triton", package="vllm", replaces=TRITON.name, moves=True),),
     advice=(Remedy(text="Set TRITON_CACHE_DIR to a folder that lasts. Without it, the second start compiles again."),),
@@ -51,15 +78,11 @@ _GRAPHS = CauseRecord(
         LogPattern(f"graph capturing finished in {SECONDS} secs", subject="vLLM"),
         LogPattern("capturing cudagraphs for decoding", until="graph capturing finished", subject="vLLM"),
     ),
-    (
-        ProcessPattern(
-            frame=r"/vllm/(.*:(capture_model|compile_or_warm_up_model)$|model_executor/warmup/)", subject="vLLM"
-        ),
-    ),
+    (ProcessPattern(frame="/vllm/.*:capture_model$", subject="vLLM"),),
     advice=(
         by_release(
             ("0.11.1", f"Pass --max-cudagraph-capture-size 16. {_FEWER_GRAPHS}"),
-            ("0.9", "Pass --cuda-graph-sizes 16. Batches larger than that are then served more slowly."),
+            ("0.9", f"Pass --cuda-graph-sizes 16. {_FEWER_GRAPHS}"),
             ("0", "Pass --max-num-seqs 16. No more requests than that are then served at once."),
         ),
         _EAGER,
@@ -93,6 +116,7 @@ VLLM = Application(
         rf"initializing an? (?:v\d )?llm engine (?:\(v{_VERSION})?",
     ),
     ready=("application startup complete", "available routes are:", r"init engine \(profile"),
+    forks_engine=True,
     causes={
         "torch-compile": _COMPILING,
         "kernel-compile": _KERNELS,

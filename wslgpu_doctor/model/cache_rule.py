@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from wslgpu_doctor.model.capability import version_numbers
@@ -29,6 +30,8 @@ class CacheRule(NamedTuple):
     risk_if_shared: str = ""
     # Where its entries suit one set-up alone: that set-up's own folder within the cache.
     own_folder: Callable[[Evidence], str] | None = None
+    # For this folder and the user's variables: the settings without which its entries suit one home folder alone.
+    for_any_home: Callable[[Path, Mapping[str, str]], dict[str, str]] = lambda *_: {}
     # What the package appends to the variable.
     inside: str = ""
     # The rule holds only on Windows, or only elsewhere.

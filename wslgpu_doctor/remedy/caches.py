@@ -41,7 +41,7 @@ def cache_folder(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))
 
 
-def under(folder: Path, python: Interpreter) -> list[Cure]:
+def under(folder: Path, python: Interpreter, environ: Mapping[str, str]) -> list[Cure]:
     """`--cache-dir`: every cache of this environment that is safe to keep, and the driver's.
 
     Each name ends in -cache, since a folder named cuda or jax may well be the user's own.
@@ -54,9 +54,8 @@ def under(folder: Path, python: Interpreter) -> list[Cure]:
     for cause, rule in installed_rules(python):
         if not (rule.holds_data or rule.risk):
             own = Path(folder, f"{rule.name}-cache", rule.own_folder(environment) if rule.own_folder else "")
-            action = Action(
-                grade="safe", summary=f"Keep {rule.title}.", variables={rule.variable: str(own), **dict(rule.needs)}
-            )
+            variables = {rule.variable: str(own), **dict(rule.needs), **rule.for_any_home(own, environ)}
+            action = Action(grade="safe", summary=f"Keep {rule.title}.", variables={**variables})
             cures.append(Cure(code=cause.code, action=action))
     return cures
 

@@ -35,7 +35,7 @@ def propose(report: Report, environ: Mapping[str, str]) -> Proposal:
 
 def as_asked(size: str | None, folder: Path | None, python: str | None, environ: Mapping[str, str]) -> list[Cure]:
     """What --cache-size and --cache-dir stand for."""
-    cures = [] if folder is None else under(folder, find_environment(python, environ)[0])
+    cures = [] if folder is None else under(folder, find_environment(python, environ)[0], environ)
     if size is not None:
         action = Action(grade="safe", variables={LIMIT: str(parse_size(size))})
         cures.append(Cure(code="cache-too-small", action=action))

@@ -60,7 +60,7 @@ class Storage(NamedTuple):
             wanted = {rule.variable: rule.setting(str(spare), self.given)} | wanted if movable else {}
         if wanted and state in ("lasting", "container") and not filled:
             state = "off"
-        if rule.moves and state == "lasting" and rule.variable not in self.given and not overruled:
+        if rule.moves and state in ("lasting", "container") and rule.variable not in self.given and not overruled:
             state, wanted = "moving", {rule.variable: str(folder_of(rule, self.given))}
         return WorkCache(
             name=rule.name, path=str(path) if path else None, state=state, place=place, filled=filled, wanted=wanted

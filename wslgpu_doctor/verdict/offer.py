@@ -59,9 +59,10 @@ def _cured(report: Report, grade: str) -> dict[str, float]:
 def _import_seconds(report: Report) -> float:
     """A spare stands in for the command's own Python, and not for one that a shell script or torchrun starts."""
     assert report.program
-    is_launched = any(stage.name == "launch" for stage in report.stages)
-    if not report.python or (is_launched and os.path.basename(report.program.command[0]) not in WRAPPERS):
+    name, stalls = os.path.basename(report.program.command[0]), report.stalls_of(IMPORT.name, NO_BYTECODE.name)
+    if any(each.forks_engine and name in each.programs for each in BY_NAME.values()):
+        return sum(stall.seconds or 0 for stall in stalls if stall.stage == "launch" or not report.on_wsl)
+    if not report.python or (name not in WRAPPERS and any(stage.name == "launch" for stage in report.stages)):
         return 0
     frameworks = {framework.name for framework in report.frameworks}
-    stalls = report.stalls_of(IMPORT.name, NO_BYTECODE.name)
     return sum(stall.seconds or 0 for stall in stalls if stall.imported or stall.subject in frameworks)
