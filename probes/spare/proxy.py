@@ -87,7 +87,7 @@ def _raise(number: int) -> None:
 def _end(status: int, figures: Any, terminal: int | None) -> NoReturn:
     ready, plain, saved = figures
     if plain and saved > 0 and linux.is_in_foreground():
-        _say(terminal, f"ready in {max(ready, 0.1):.1f} s; a plain start took {plain:.1f} s")
+        _say(terminal, f"imports ready in {max(ready, 0.1):.1f} s; a plain start took {plain:.1f} s")
     if os.WIFSIGNALED(status):
         linux.forbid_core_dump()
         _raise(os.WTERMSIG(status))

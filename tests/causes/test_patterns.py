@@ -87,6 +87,12 @@ def seen(*places, activity=None, files=(), phases=(), **values):
     return attribute(ProcessSnapshot(1, activity or Activity(1), (stack,), files=files, phases=phases))
 
 
+def test_a_class_body_is_a_part_of_its_modules_import():
+    inner = [Frame(name, f"{SITE}/torch/_inductor/codecache.py") for name in ("FxGraphCache", "<module>")]
+    outer = [Frame(name, "<frozen importlib._bootstrap>") for name in ("_call_with_frames_removed", "_find_and_load")]
+    assert attribute(ProcessSnapshot(1, Activity(1), (ThreadStack((*inner, *outer)),))).cause.name == "import"
+
+
 ASLEEP = Activity(wait="sleep")
 
 

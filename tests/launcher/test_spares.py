@@ -300,7 +300,7 @@ def test_the_first_format_of_the_history_opens_whole(project):
     assert project.doctor("run", "--list").stdout.splitlines()[2:] == [
         "python train.py  in /srv/project",
         "  Starts      42, 39 from a spare; 206 s saved",
-        "  Last start  from a spare: ready in 0.2 s; a plain start took 6.0 s",
+        "  Last start  from a spare: imports ready in 0.2 s; a plain start took 6.0 s",
         "  Spare       none: it ended after its idle time",
         "  Trade-offs  network-wait",
     ]

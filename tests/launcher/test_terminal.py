@@ -63,7 +63,7 @@ def test_one_line_gives_the_proof(shell):
     shell.until(b"a plain start took")
     assert shell.status() == 0
     assert b"[True, True, True] os.terminal_size(columns=101, lines=30) True" in shell.screen
-    assert re.search(rb"\nwslgpu-doctor: ready in \d+\.\d s; a plain start took \d+\.\d s\r\n", shell.screen)
+    assert re.search(rb"\nwslgpu-doctor: imports ready in \d+\.\d s; a plain start took \d+\.\d s\r\n", shell.screen)
 
 
 def test_ctrl_c_comes_once_and_reaches_its_children(shell):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.cause import Attribution
@@ -50,8 +51,12 @@ class _View:
         self._snapshot = snapshot
         self.package = called_package(frames)
         places = list(map(place, python_frames(frames)))
-        # A module's own frame shows only that it is being imported.
-        self._places = "\n".join(each for each in places if not each.endswith(":<module>"))
+        # A module's own frame, or a class body of a package, shows only that it is being imported.
+        imported = (inner for inner, outer in pairwise(places) if inner.endswith(":<module>") and "importlib" in outer)
+        loading = tuple(each.removesuffix("<module>") for each in imported if "-packages/" in each)
+        self._places = "\n".join(
+            each for each in places if not (each.endswith(":<module>") or each.startswith(loading))
+        )
         self._enclosing = next(filter(_ENCLOSING.search, places), "")
         self._native = "\n".join(f"{frame.name}\n{frame.module}" for frame in frames if frame.module)
         # While the import system itself reads the disk, the model that is also open is not what it waits for.

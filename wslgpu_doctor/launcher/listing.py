@@ -45,7 +45,7 @@ def _rows(history: History, environ: Mapping[str, str]) -> Iterator[tuple[str, s
         yield "Last start", f"plain: {value}"
     elif name:
         proof = (
-            f": ready in {max(value[0], 0.1):.1f} s; a plain start took {value[1]:.1f} s"
+            f": imports ready in {max(value[0], 0.1):.1f} s; a plain start took {value[1]:.1f} s"
             if name == "gain" and value[1]
             else ""
         )
