@@ -14,13 +14,15 @@ _encode = make_encoder(None, repr, encode_basestring_ascii, None, ":", ",", Fals
 
 class Channel:
     path = ""
+    clock = system.clock
 
 
 def send(event: str, **fields: object) -> None:
     """One write to a file opened by name, since the program may close any descriptor, and may fork."""
-    line = "".join(_encode({"event": event, "pid": os.getpid(), "at": system.clock(), **fields}, 0))
+    line = "".join(_encode({"event": event, "pid": os.getpid(), "at": Channel.clock(), **fields}, 0))
     descriptor = os.open(Channel.path, os.O_WRONLY | os.O_APPEND)
     try:
+        system.take_turn(descriptor)
         os.write(descriptor, line.encode() + b"\n")
     finally:
         os.close(descriptor)

@@ -9,12 +9,22 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import ctypes
+    from collections.abc import Callable
 
 DRIVER = "libcuda.so.1"
 # The same clock as time.monotonic, in every process.
 clock = time.perf_counter
 _PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61
 _SIGKILL = 9
+
+
+def tools_clock(epoch: int) -> Callable[[], float]:
+    """The tool's time.monotonic, which was zero at that time.time_ns."""
+    return clock
+
+
+def take_turn(descriptor: int) -> None:
+    """Before appending to a file. Here a single write is never mixed with another."""
 
 
 def admit_tracer(pid: int) -> None:

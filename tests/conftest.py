@@ -9,6 +9,9 @@ from hypothesis import HealthCheck, settings
 from support.binaries import build_driver
 from support.doctor import REPOSITORY, Doctor
 
+# They run on Windows Python, by their own settings. tests/windows starts them under Wine.
+collect_ignore = ["on_windows"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from .. import events, linux
+from .. import events
+from ..own_system import system
 from . import announce, dataset_cache, file_baton, jax_phases, numba_cache, stopping, tensorflow_phases, torch_phases
 from .bytecode import watch_compiling
 from .taps import Tap, harmless
@@ -26,12 +27,14 @@ _STACK_DESCRIPTOR = 987
 def install(folder: str) -> None:
     events.Channel.path = os.path.join(folder, "events")
     with open(os.path.join(folder, "tool"), "rb") as settings:
-        tool, stack_signal, stopping.may_stop, stopping.stops_at_step = map(int, settings.read().split())
+        tool, epoch, stack_signal, stopping.may_stop, stopping.stops_at_step = map(int, settings.read().split())
     stopping.tool, stopping.folder = tool, folder
-    admit = harmless(lambda: linux.admit_tracer(tool))
-    admit()
-    os.register_at_fork(after_in_child=admit)
-    _offer_stacks(folder, stack_signal)
+    events.Channel.clock = system.tools_clock(epoch)
+    if sys.platform == "linux":
+        admit = harmless(lambda: system.admit_tracer(tool))
+        admit()
+        os.register_at_fork(after_in_child=admit)
+        _offer_stacks(folder, stack_signal)
     Tap(sys.modules["_frozen_importlib"], "_load_unlocked", _importing, repeats=True)
     events.fact("python", sys.executable or "")
     announce.variables()
@@ -45,7 +48,7 @@ def _offer_stacks(folder: str, number: int) -> None:
     """For where py-spy may not attach. The handler is native, so it answers while a stalled call holds the GIL."""
     import faulthandler
 
-    if linux.is_open(_STACK_DESCRIPTOR):
+    if system.is_open(_STACK_DESCRIPTOR):
         return
     opened = os.open(os.path.join(folder, "stacks"), os.O_WRONLY | os.O_APPEND)
     try:

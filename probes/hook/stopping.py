@@ -6,8 +6,8 @@ import os
 import sys
 import time
 
-from .. import linux
 from ..events import fact
+from ..own_system import system
 
 # The tool's process and the hook's folder; whether the program is to be stopped, and whether after its first step.
 tool = may_stop = stops_at_step = 0
@@ -35,7 +35,8 @@ def after_first_step() -> None:
         return
     guarded = False
     try:
-        if "jax" in sys.modules and _is_alone() and not _has_file_open() and not any(map(_may_write, _native())):
+        is_jax = "jax" in sys.modules and sys.platform == "linux"
+        if is_jax and _is_alone() and not _has_file_open() and not any(map(_may_write, _native())):
             sys.addaudithook(_guard)
             __import__("atexit").register(_hold, "")
             guarded = True
@@ -45,7 +46,7 @@ def after_first_step() -> None:
 
 
 def _is_to_be_held() -> bool:
-    return bool(stops_at_step) and linux.is_running(tool) and os.path.exists(os.path.join(folder, "hold"))
+    return bool(stops_at_step) and system.is_running(tool) and os.path.exists(os.path.join(folder, "hold"))
 
 
 def _hold(where: str) -> None:
@@ -103,7 +104,7 @@ def _is_alone() -> bool:
 
 def _has_file_open() -> bool:
     """Writing to an open file raises no event."""
-    return any(map(_overwrites, linux.flags_of_open_files()))
+    return any(map(_overwrites, system.flags_of_open_files()))
 
 
 def before_saving(path: object) -> None:

@@ -2,7 +2,8 @@ import sys
 
 import pytest
 
-from support.launching import SLOW, Project
+from support.awkward_programs import SLOW
+from support.launching import Project
 
 
 @pytest.fixture

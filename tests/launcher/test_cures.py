@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from support.awkward_programs import SLOW
 from support.binaries import build_cublas, old_modules
 from support.environments import write
-from support.launching import SLOW
 from support.slow_starts import slow_mount
 from support.waiting import wait_until
 from wslgpu_doctor.launcher.prefetch import blocks

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from support.awkward_programs import SLOW
 from support.binaries import build
-from support.launching import SLOW
 
 NVML = """
 #include <fcntl.h>

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.awkward_programs import SLOW
 from support.doctor import REPOSITORY
-from support.launching import SLOW
 from support.waiting import wait_until
 from wslgpu_doctor.launcher.history import History
 from wslgpu_doctor.launcher.spares import spares_of

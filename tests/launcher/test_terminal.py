@@ -123,7 +123,7 @@ def test_pdb_has_its_prompt_and_line_editing(shell):
 
 
 def test_a_resize_is_told(shell):
-    shell.serve("signal.signal(28, lambda *_: print(os.get_terminal_size())); print('set'); time.sleep(60)")
+    shell.serve("signal.signal(28, lambda *_: print(os.get_terminal_size())); os.write(1, b'set\\n'); time.sleep(60)")
     shell.until(b"set\r\n")
     shell.resize(77)
     shell.until(b"columns=77")

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from support.launching import SLOW
-
+# Slow enough to be worth a spare.
+SLOW = "import time; time.sleep(0.15)\n"
 SPARE = "spare"
 
 

@@ -12,9 +12,6 @@ from support.waiting import wait_until
 from wslgpu_doctor.launcher.history import History, history_folder
 from wslgpu_doctor.launcher.spares import spares_of, stop_spares
 
-# Slow enough to be worth a spare.
-SLOW = "import time; time.sleep(0.15)\n"
-
 
 class Project:
     def __init__(self, root, python, environ, *, own_environment=True):

@@ -17,7 +17,7 @@ SOURCES = Path(__file__).parent
 COMPILER = "x86_64-w64-mingw32-gcc"
 # .ci/windows made the prefix for this user.
 USER = "Taro 山田"
-TOOL, TENSORFLOW = BUILT / "tool/python.exe", BUILT / "tensorflow/python.exe"
+TOOL, TENSORFLOW, TORCH = (BUILT / name / "python.exe" for name in ("tool", "tensorflow", "torch"))
 
 
 def windows_path(path):

@@ -131,7 +131,7 @@ def test_arguments_that_are_not_text_still_get_a_report(doctor):
 
 def test_a_temporary_folder_that_cannot_take_the_hook_is_named(doctor, tmp_path, scratch):
     (tmp_path / "a:b").mkdir()
-    assert "colon; set TMPDIR" in doctor.refusal("trace", "true", env={"TMPDIR": tmp_path / "a:b"})
+    assert "':'; set TMPDIR" in doctor.refusal("trace", "true", env={"TMPDIR": tmp_path / "a:b"})
     assert "temporary folder: File too large" in doctor.refusal("trace", "true", **files_up_to(100))
     assert list(scratch.iterdir()) == list((tmp_path / "a:b").iterdir()) == []
 

@@ -12,7 +12,7 @@ from support import checkpoints
 from support.fixing import snapshot
 from support.slow_starts import free_port
 from support.waiting import wait_until
-from wslgpu_doctor.system.linux.process_family import is_alive
+from wslgpu_doctor.system.process_family import is_alive
 
 # The two calls that mark a Keras step.
 KERAS = """\

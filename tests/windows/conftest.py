@@ -21,7 +21,8 @@ def wine(tmp_path_factory):
     require_set_up()
     wine = Wine(tmp_path_factory.mktemp("wine") / "prefix")
     system = wine.prefix / "drive_c/windows/system32"
-    build_dll(system / "nvcuda.dll", (SOURCES / "libcuda.c").read_text(), (), SOURCES / "ptxjitcompiler.c")
+    compiler = build_dll(system / "nvptxJitCompiler64.dll", (SOURCES / "ptxjitcompiler.c").read_text())
+    build_dll(system / "nvcuda.dll", (SOURCES / "libcuda.c").read_text(), (), "-xnone", compiler)
     build_dll(system / "nvml.dll", NVML)
     yield wine
     wine.shut_down()

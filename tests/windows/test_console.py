@@ -42,11 +42,6 @@ def test_colour_bars_and_japanese_in_a_console_and_through_a_pipe(windows, tmp_p
     assert windows.report("show", saved, **japanese)["headline"] == "環境"
 
 
-def test_what_needs_linux_says_what_to_run_instead(windows):
-    for words in (["trace", "--", "x"], ["attach"], ["speedup", "--", "x"], ["warm", "--pid", "1"]):
-        assert "on Windows, run `wslgpu-doctor " in windows.refusal(*words)
-
-
 def test_commands_keep_any_text_in_cmd(windows):
     texts = ['100% "sure"', "a & b | c > d ^ (e)", "C:\\my 環境\\", "numpy<2"]
     show = "import json, os, sys; print(json.dumps([os.getenv('A'), os.getenv('B'), *sys.argv[1:]]))"

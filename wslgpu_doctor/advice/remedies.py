@@ -14,7 +14,6 @@ from wslgpu_doctor.plumbing.shell_syntax import (
 )
 from wslgpu_doctor.plumbing.units import binary_size
 
-_NEED_LINUX = ("trace", "attach")
 REMOVE_IT = "Remove it from where it is set, and here:"
 
 
@@ -89,7 +88,7 @@ def raise_limit(evidence: Evidence, label: str = "Cure") -> Remedy:
 
 def next_step(evidence: Evidence, text: str, command: str = "wslgpu-doctor diagnose") -> tuple[Remedy, ...]:
     """What to run when the output alone cannot decide."""
-    if evidence.source == "diagnose" or (on_windows(evidence) and command.split()[1] in _NEED_LINUX):
+    if evidence.source == "diagnose":
         return ()
     return (Remedy(label="Next", text=text, commands=(command,)),)
 

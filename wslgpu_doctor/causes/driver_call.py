@@ -10,7 +10,7 @@ DRIVER_CALL = Cause(
     row="wait for the driver",
     process_patterns=(
         ProcessPattern(
-            native=r"/libcuda\.so",
+            native=r"/libcuda\.so|/nvcuda(64)?\.dll",
             phases=("discovery", "context"),
             reason="It was inside a call to the GPU driver, and not compiling.",
         ),

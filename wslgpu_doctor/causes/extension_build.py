@@ -62,7 +62,7 @@ EXTENSION_BUILD = Cause(
         ProcessPattern(
             frame=r"/torch/utils/cpp_extension\.py:_jit_compile", reason="Its stack was in PyTorch's extension builder."
         ),
-        ProcessPattern(child=r"ninja|nvcc|cicc|cc1(plus)?|clang(\+\+)?|rustc", reason="It was waiting for {child}."),
+        ProcessPattern(child=r"ninja|nvcc|cicc|cl|cc1(plus)?|clang(\+\+)?|rustc", reason="It was waiting for {child}."),
     ),
     log_patterns=(
         LogPattern(r"building extension module (?P<subject>\w{1,99})\.\.\.", until="loading extension module"),

@@ -27,7 +27,7 @@ INPUT_PIPELINE = Cause(
     process_patterns=(
         ProcessPattern(
             "starting the DataLoader's workers",
-            frame=r"/multiprocessing/popen_(spawn_posix|forkserver)\.py:_launch",
+            frame=r"/multiprocessing/popen_(spawn_\w+|forkserver)\.py:(_launch|__init__)",
             packages=("torch",),
             subject=_WORKERS,
         ),

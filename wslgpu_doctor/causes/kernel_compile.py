@@ -27,8 +27,8 @@ KERNEL_COMPILE = Cause(
         ProcessPattern(
             frame=r"/numba(_cuda)?/.*(dispatcher|compiler|ufuncbuilder|dufunc)\.py:_?compile", subject="Numba"
         ),
-        ProcessPattern(native="/libnvinfer", busy=True, subject="TensorRT", confidence="likely"),
-        ProcessPattern(native="/libnvrtc", subject="NVRTC"),
+        ProcessPattern(native="/(lib)?nvinfer", busy=True, subject="TensorRT", confidence="likely"),
+        ProcessPattern(native="/(lib)?nvrtc", subject="NVRTC"),
     ),
     log_patterns=(
         LogPattern(f"engine generation completed in {SECONDS} seconds", subject="TensorRT"),

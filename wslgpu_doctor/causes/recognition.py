@@ -36,7 +36,9 @@ def _first_match(snapshot: ProcessSnapshot, frames: Sequence[Frame]) -> Attribut
     cause, pattern = next((cause, pattern) for cause, pattern in _PATTERNS if view.shows(pattern))
     inner = innermost(frames)
     where = (
-        f"{inner.name} ({re.sub('.*-packages/|^/.*/', '', inner.filename)}:{inner.line})" if inner else "native code"
+        f"{inner.name} ({re.sub('.*-packages/|^(.:)?/.*/', '', inner.filename)}:{inner.line})"
+        if inner
+        else "native code"
     )
     matched = {"child": view.child(pattern), "package": view.package, "where": where}
     doing = (pattern.doing or cause.doing).format(**matched)

@@ -18,7 +18,7 @@ from wslgpu_doctor.plumbing.units import binary_size, rough_duration
 # Hugging Face and Ollama keep their files under a hash, with no ending.
 MODEL_FILE = (
     r"\.(safetensors|gguf|ckpt|pth?|bin|onnx(_data)?|h5|keras|msgpack|npz|engine|plan|weights|pdparams)$"
-    r"|\.data-\d+-of-\d+$|/models--[^/]+/blobs/|/blobs/sha256-"
+    r"|\.data-\d+-of-\d+$|\bmodels--[^\\/]+.blobs[\\/]|\bblobs.sha256-"
 )
 _LOADERS = (
     r"/torch/serialization\.py:load$|/safetensors/\w+\.py:load|/keras/.*:load_(weights|model)$"

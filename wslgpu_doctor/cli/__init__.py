@@ -18,7 +18,7 @@ def main() -> None:
 
     exit_on_signals()
     try:
-        if sys.argv[1:3] == ["run", "--"] and sys.platform == "linux":
+        if sys.argv[1:3] == ["run", "--"] and sys.platform in ("linux", "win32"):
             # Importing typer would take as long as all the rest of it.
             from wslgpu_doctor.launcher.start import run
 
@@ -26,7 +26,11 @@ def main() -> None:
         # Imported in here, so that a Ctrl-C during the import is quiet too.
         from wslgpu_doctor.cli.app import app
 
-        app(prog_name="wslgpu-doctor")
+        # On Windows, typer would expand * and %NAME% in a program's arguments.
+        app(
+            prog_name="wslgpu-doctor",
+            windows_expand_args=not {*sys.argv[1:2]} & {"trace", "trace-tf", "run", "speedup"},
+        )
     except KeyboardInterrupt:
         sys.exit(130)
     except DoctorError as error:

@@ -92,7 +92,7 @@ def _undo(scope: Literal["shell", "env"] | None, python: str | None, *, dry_run:
     from wslgpu_doctor.remedy.settings import undo
 
     _show(undo(environ=os.environ, scope=scope, python=python, dry_run=dry_run))
-    if scope or dry_run or sys.platform != "linux":
+    if scope or dry_run:
         return
     from wslgpu_doctor.launcher.spares import forget_trade_offs, stop_spares
     from wslgpu_doctor.plumbing.units import counted

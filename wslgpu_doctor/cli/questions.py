@@ -9,6 +9,7 @@ import typer
 from wslgpu_doctor.cli.output import write
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.printable import printable
+from wslgpu_doctor.system import native
 
 if TYPE_CHECKING:
     from wslgpu_doctor.model import Cure
@@ -32,7 +33,7 @@ def confirmed(question: str, stream: TextIO, answers: TextIO | None = None) -> b
 def terminal() -> TextIO:
     """For answers, where standard input is a program's."""
     try:
-        return sys.stdin if sys.stdin and sys.stdin.isatty() else open("/dev/tty")
+        return sys.stdin if sys.stdin and sys.stdin.isatty() else open(native.launching.TERMINAL)
     except OSError:
         raise DoctorError("nothing was started, since there is no terminal to ask on; add --yes to go ahead") from None
 

@@ -46,7 +46,7 @@ def speedup(
     from wslgpu_doctor.remedy.speedup.runner import Runner
     from wslgpu_doctor.remedy.speedup.single_start import single_start
     from wslgpu_doctor.render.speedup_screens import announcement, offer_text
-    from wslgpu_doctor.system.linux.launching import starting_environment
+    from wslgpu_doctor.system import native
     from wslgpu_doctor.trace import session
 
     check_codes(allow or ())
@@ -66,7 +66,9 @@ def speedup(
         write(sys.stderr, announcement(MOST_STARTS, ready_on, bool(ready_port or ready_url), screen))
     if not (repeatable or yes):
         repeatable = confirmed("Is that harmless? Otherwise it runs once, to its end.", sys.stderr, answers)
-    runner = Runner(words, readiness, scope, starting_environment(), choose, print_status, logged_progress(PREFIX))
+    runner = Runner(
+        words, readiness, scope, native.launching.starting_environment(), choose, print_status, logged_progress(PREFIX)
+    )
     comparison = experiment(runner) if repeatable else single_start(runner)
     write(sys.stderr, "\n")
     destination.report(comparison)

@@ -11,11 +11,12 @@ from wslgpu_doctor.cli import options
 from wslgpu_doctor.cli.output import Output, write
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.printable import printable
-from wslgpu_doctor.system.ending_signals import die_by
+from wslgpu_doctor.system import native
 from wslgpu_doctor.system.supported import require_support
 
 # It sets the tool's lines apart from the program's.
 PREFIX = "wslgpu-doctor: "
+_BROKEN_PIPE = -13
 UntilReadyOption = Annotated[bool, typer.Option("--until-ready", help="Stop the program as soon as it is ready.")]
 UntilExitOption = Annotated[bool, typer.Option("--until-exit", help="The start is the whole run, as for test runners.")]
 BudgetOption = Annotated[
@@ -74,7 +75,6 @@ def trace(
     The report goes to standard error or to -o, and the exit status is the program's.
     """
     require_support("trace")
-    from wslgpu_doctor.system.linux.launching import starting_environment
     from wslgpu_doctor.trace import session
 
     words = command or []
@@ -82,7 +82,7 @@ def trace(
         format, output, verbose, inputs=inputs_of(words), stream=sys.stdout if output == Path("-") else sys.stderr
     )
     chosen = session.Options(until_ready, ready_on, ready_port, budget, warm, until_exit, ready_url, expect_cached)
-    evidence, lost = session.trace(words, starting_environment(), chosen, print_status)
+    evidence, lost = session.trace(words, native.launching.starting_environment(), chosen, print_status)
     from wslgpu_doctor.verdict import judge
 
     report = judge(evidence)
@@ -97,13 +97,11 @@ def trace(
     status = stopped if program.ended_by_tool else program.exit_status
     if lost:
         # SIGPIPE is only how the program was told.
-        if status in (0, -signal.SIGPIPE):
+        if status in (0, _BROKEN_PIPE):
             raise DoctorError(f"the program's output was lost: {lost}")
         print_status(f"the program's output was lost: {lost}")
-    if status < 0:
-        die_by(-status)
     missed = program.over_budget or program.uncached or ((budget or expect_cached) and program.never_ready)
-    raise typer.Exit(status or int(bool(missed) or (check and bool(report.problems))))
+    native.launching.exit_as(status or int(bool(missed) or (check and bool(report.problems))))
 
 
 def inputs_of(command: list[str]) -> list[Path]:

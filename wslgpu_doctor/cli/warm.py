@@ -26,7 +26,7 @@ def warm(
 
     It fills the driver's own cache with the modules that are missing. Stop it at any time: the next run resumes.
     """
-    require_support("warm" if pid is None else "warm --pid")
+    require_support("warm")
     from wslgpu_doctor.remedy.warm.compiling import checked
     from wslgpu_doctor.remedy.warm.compiling import warm as warm_cache
     from wslgpu_doctor.render.warm_screen import warming_text

@@ -14,8 +14,8 @@ _FAMILIES: dict[str, tuple[str, Use | None]] = {
     "cupti": ("cupti", "optional"),
     "tensorrt": ("nvinfer", None),
     "runtime": ("cudart|nvrtc|nvjitlink|nvtoolsext", None),
-    "driver": (r"(nv)?cuda(?=\.)", None),
-    "ptx-compiler": ("nvidia-(ptxjitcompiler|nvvm|gpucomp)", None),
+    "driver": (r"(nv)?cuda(?=(64)?\.)", None),
+    "ptx-compiler": ("nvidia-(ptxjitcompiler|nvvm|gpucomp)|nvptxjitcompiler", None),
     "nvml": ("nvidia-ml|nvml", None),
 }
 _NAME = re.compile(

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.cuda.error_codes import ERROR_CODES, kind_at_init
 from wslgpu_doctor.cuda.rates import time_left_phrase
-from wslgpu_doctor.diagnose.overrun import explain_overrun
 from wslgpu_doctor.diagnose.probe_plans import Cost, ProbePlan
 from wslgpu_doctor.driver.compute_cache import compiled_bytes
 from wslgpu_doctor.driver.gpus import GpuFacts
@@ -44,7 +43,9 @@ class Timer(NamedTuple):
                 left = (cost.seconds or 0) - seconds
                 return f"compiling {cost.names}" + (f"; {time_left_phrase(left)}" if left > 1 else "")
             if last_call or (seconds > _OVERRUN_SECONDS and stage.name not in explained):
-                explained[stage.name] = explain_overrun(pid, scratch, gpus)
+                from wslgpu_doctor.trace.watch import explain_process
+
+                explained[stage.name] = explain_process(pid, scratch, gpus)
             return explained[stage.name].reason if stage.name in explained else ""
 
         # Under --full a predicted stall is waited for, unless the user set the limit.

@@ -17,16 +17,16 @@ from wslgpu_doctor.launcher.prefetch import is_named, model_files
 from wslgpu_doctor.plumbing.files import is_path_or_program
 from wslgpu_doctor.plumbing.launchers import program_words
 from wslgpu_doctor.plumbing.masked_command import masked_command
+from wslgpu_doctor.system import native
 from wslgpu_doctor.system.folders import cache_path
-from wslgpu_doctor.system.linux.mappings import files_in_use, mapped_files
-from wslgpu_doctor.system.linux.process_family import is_alive
+from wslgpu_doctor.system.process_family import is_alive
 
 # Between two looks: at first, and at most. A file that is read quicker than that needs no reading ahead.
 _TICK_SECONDS = (0.05, 1)
 _LONGEST_START_SECONDS = 1800
 _SMALLEST_MODEL_BYTES = 1 << 20
 _MOST_FILES = 500
-_ONE_OF_MANY = r"/blobs/|-\d+-of-\d+"
+_ONE_OF_MANY = r"\bblobs[\\/]|-\d+-of-\d+"
 # The driver's compiler is mapped by healthy programs too, so a watch that sees no compiling ends after this long.
 _GLANCE_SECONDS = 6
 
@@ -44,10 +44,10 @@ def accompany(pid: int, history: History, command: Sequence[str], environ: Mappi
     while is_alive(program) and (age := time.monotonic() - began) < _LONGEST_START_SECONDS:
         spare = spare or _spare_of(program, history)
         for member in (each.pid for root in filter(None, (program, spare)) for each in _family(root)):
-            if new := {path for path in files_in_use(member) if _is_model(path, started)} - seen:
+            if new := {path for path in native.mappings.files_in_use(member) if _is_model(path, started)} - seen:
                 seen |= new
                 history.add(files=[[path, is_named(path, command)] for path in _with_other_parts(seen, earlier)])
-            compiles = not rescue.is_alive() and "ptx-compiler" in map(family, mapped_files(member))
+            compiles = not rescue.is_alive() and "ptx-compiler" in map(family, native.mappings.mapped_files(member))
             if compiles and cache_time != (cache_time := _cache_time(environ)):
                 rescue = threading.Thread(target=_warm_beside, args=(member, environ))
                 rescue.start()

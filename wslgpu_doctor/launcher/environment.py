@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+from _socket import gethostname
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from wslgpu_doctor import __version__
 from wslgpu_doctor.cuda.variables import LIMIT
 from wslgpu_doctor.launcher.history import History
 from wslgpu_doctor.plumbing.errors import DoctorError
-from wslgpu_doctor.system.linux.launching import has_gpu_driver
+from wslgpu_doctor.system import native
 
 # The variables that the choice of cures depends on, and the only ones that a cure sets.
 _BEARING = re.compile(r"CACHE|_DIR$|HOME$|_FLAGS$|OFFLINE$|_COMPILE|_BASE$|^(USER|LOGNAME|PYTHON\w+|CUDA_VISIBLE\w+)$")
@@ -25,7 +26,7 @@ def cures_for(
 ) -> dict[str, str]:
     allowed = history.texts("allow")
     # The default is too small for what an old TensorFlow has compiled.
-    settings = {LIMIT: str(_LARGEST_LIMIT)} if has_gpu_driver() and LIMIT not in environ else {}
+    settings = {LIMIT: str(_LARGEST_LIMIT)} if native.launching.has_gpu_driver() and LIMIT not in environ else {}
     with contextlib.suppress(DoctorError):
         if python:
             settings |= _remembered(history.path.parent, os.path.abspath(python), allowed, environ)
@@ -39,7 +40,7 @@ def cures_for(
 def _remembered(folder: Path, python: str, allowed: Collection[str], environ: Mapping[str, str]) -> dict[str, str]:
     """Choosing them takes a quarter of a second, so the choice is kept until anything that it rests on changes."""
     bearing = sorted(item for item in environ.items() if _BEARING.search(item[0]))
-    key = hashlib.sha256(ascii([__version__, os.uname().nodename, python, allowed, bearing]).encode()).hexdigest()
+    key = hashlib.sha256(ascii([__version__, gethostname(), python, allowed, bearing]).encode()).hexdigest()
     path = folder / f"{key[:16]}.cures"
     with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
         added, times = json.loads(path.read_bytes())

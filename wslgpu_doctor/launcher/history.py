@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wslgpu_doctor.plumbing.launchers import program_words
-from wslgpu_doctor.system.linux.folders import record_path
+from wslgpu_doctor.system import native
 
 _MOST_COMMANDS = 100
 _MOST_BYTES = 64_000
@@ -29,17 +29,7 @@ class Totals(NamedTuple):
 
 
 def history_folder(environ: Mapping[str, str]) -> Path:
-    return record_path(environ).with_name("run")
-
-
-def is_ours(folder: Path) -> bool:
-    """A socket there can run code as this user. Under sudo, the home folder may be another's."""
-    with contextlib.suppress(OSError):
-        status = folder.lstat()
-        return (
-            folder.is_dir() and not folder.is_symlink() and status.st_uid == os.geteuid() and not status.st_mode & 0o077
-        )
-    return False
+    return native.folders.record_path(environ).with_name("run")
 
 
 class History:
@@ -75,7 +65,7 @@ class History:
 
     def add(self, **facts: object) -> None:
         self.facts += facts.items()
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | native.launching.PRIVATE_FILE, 0o600)
         try:
             # A full disk may have left half a line.
             os.write(descriptor, b"\n" + _lines(facts.items()))

@@ -5,13 +5,14 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from wslgpu_doctor.launcher.history import History, history_folder, is_ours
+from wslgpu_doctor.launcher.history import History, history_folder
 from wslgpu_doctor.launcher.local_copy import remote_models
 from wslgpu_doctor.launcher.prefetch import model_files
 from wslgpu_doctor.launcher.spares import spares_of
 from wslgpu_doctor.plumbing.units import binary_size, counted, listed, rough_duration
 from wslgpu_doctor.render.screen import Page, Screen
 from wslgpu_doctor.system.folders import abbreviated
+from wslgpu_doctor.system.native import launching
 
 _STATES = {
     "learning": "comes when the start that is under way is over",
@@ -22,7 +23,7 @@ _STATES = {
 
 def listing_text(environ: Mapping[str, str], screen: Screen) -> str:
     folder, page = history_folder(environ), Page(screen)
-    histories = [each for each in History.all_in(folder) if each.totals.starts] if is_ours(folder) else []
+    histories = [each for each in History.all_in(folder) if each.totals.starts] if launching.is_ours(folder) else []
     if not histories:
         page.paragraph("Nothing is remembered yet. Start with: wslgpu-doctor run -- python train.py")
         return page.text()

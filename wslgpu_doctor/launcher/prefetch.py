@@ -5,8 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from wslgpu_doctor.launcher.history import History
-from wslgpu_doctor.system.linux.control_groups import available_memory
-from wslgpu_doctor.system.linux.launching import read_into_cache
+from wslgpu_doctor.system import native
 
 _THREADS = 8
 _BLOCK_BYTES = 16 << 20
@@ -18,8 +17,8 @@ def is_named(path: str, command: Sequence[str]) -> bool:
     """Whether an argument names this file, a folder above it, or its model on the hub."""
     words = [word.rpartition("=")[2] for word in command[1:]]
     places = (os.path.realpath(word) for word in words if word.strip("./") and os.path.exists(word))
-    in_hub = any(f"/models--{word.replace('/', '--')}/" in path for word in words)
-    return in_hub or any(f"{path}/".startswith(f"{place}/") for place in places)
+    in_hub = any(f"models--{word.replace('/', '--')}{os.sep}" in path for word in words)
+    return in_hub or any((path + os.sep).startswith(place + os.sep) for place in places)
 
 
 def model_files(history: History, command: Sequence[str] | None = None) -> list[str]:
@@ -41,11 +40,11 @@ def blocks(files: Sequence[str], memory: int) -> Iterator[tuple[str, int, int]]:
 def read_ahead(history: History, command: Sequence[str]) -> None:
     """In threads that end with this process."""
     files = model_files(history, command)
-    waiting = iter(list(blocks(files, available_memory())) if files else [])
+    waiting = iter(list(blocks(files, native.host.available_memory())) if files else [])
 
     def read() -> None:
         for block in waiting:
-            read_into_cache(*block)
+            native.launching.read_into_cache(*block)
 
     for _ in range(_THREADS if files else 0):
         threading.Thread(target=read, daemon=True).start()

@@ -2,14 +2,12 @@
 
 import contextlib
 import marshal
-import os
-import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from wslgpu_doctor.launcher.history import History, history_folder, is_ours
-from wslgpu_doctor.system.linux.launching import short_address
+from wslgpu_doctor.launcher.history import History, history_folder
+from wslgpu_doctor.system.native import launching
 
 _ANSWER_SECONDS = 5
 
@@ -29,7 +27,7 @@ def spares_of(history: History) -> list[Spare]:
 def stop_spares(environ: Mapping[str, str]) -> int:
     """The result is how many there were. One that is running a program has no socket, and is left alone."""
     folder = history_folder(environ)
-    paths = list(folder.glob("*.socket")) if is_ours(folder) else []
+    paths = list(folder.glob("*.socket")) if launching.is_ours(folder) else []
     count = sum(_ask(path, "stop") is not None for path in paths)
     for path in paths:
         path.unlink(missing_ok=True)
@@ -39,7 +37,7 @@ def stop_spares(environ: Mapping[str, str]) -> int:
 def forget_trade_offs(environ: Mapping[str, str]) -> int:
     """The result is how many commands had any."""
     folder = history_folder(environ)
-    histories = [each for each in History.all_in(folder) if each.texts("allow")] if is_ours(folder) else []
+    histories = [each for each in History.all_in(folder) if each.texts("allow")] if launching.is_ours(folder) else []
     for history in histories:
         history.add(allow=[])
     return len(histories)
@@ -48,13 +46,7 @@ def forget_trade_offs(environ: Mapping[str, str]) -> int:
 def _ask(path: Path, request: str) -> bytes | None:
     """All that the keeper says until it hangs up. None if there is no keeper."""
     message = marshal.dumps((request,), 4)
-    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as keeper:
-            keeper.settimeout(_ANSWER_SECONDS)
-            keeper.connect(short_address(folder, path.name))
-            keeper.sendall(len(message).to_bytes(4, "little") + message)
-            return keeper.makefile("rb").read()
-        return None
-    finally:
-        os.close(folder)
+    with contextlib.suppress(OSError), launching.connected(path, _ANSWER_SECONDS) as keeper:
+        keeper.sendall(len(message).to_bytes(4, "little") + message)
+        return keeper.makefile("rb").read()
+    return None

@@ -3,18 +3,18 @@
 import contextlib
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 from wslgpu_doctor import probes  # type: ignore[attr-defined]
 from wslgpu_doctor.launcher.environment import cures_for
-from wslgpu_doctor.launcher.history import History, history_folder, is_ours
+from wslgpu_doctor.launcher.history import History, history_folder
 from wslgpu_doctor.plumbing.errors import DoctorError
-from wslgpu_doctor.plumbing.launchers import PYTHON, WRAPPERS, program_words
-from wslgpu_doctor.system.linux.launching import become, leave_beside, python_of_script, starting_environment
+from wslgpu_doctor.plumbing.launchers import PYTHON, WRAPPERS, program_name, program_words
+from wslgpu_doctor.system.native import launching
 
 IDLE = "WSLGPU_DOCTOR_SPARE_SECONDS"
 _IDLE_SECONDS = 1800
@@ -23,6 +23,7 @@ _UNATTENDED = (
     "CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID",
     "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "SGE_TASK_ID", "_CONDOR_JOB_AD",
 )  # fmt: skip
+_PROJECT_FOLDERS = os.pathsep.join([".venv/bin", ".venv/Scripts"])
 _ENTRY = Path(probes.__file__).with_name("spare") / "entry"
 
 
@@ -30,18 +31,18 @@ def run(command: Sequence[str], allow: Collection[str], launched: float, say: Ca
     """`launched` is when the tool began, by time.monotonic."""
     if not (command and command[0]):
         raise DoctorError("name the program to start, as in `wslgpu-doctor run -- python train.py`")
-    environ = starting_environment()
-    idle_seconds = _idle_seconds(environ)
+    environ = launching.starting_environment()
+    idle_seconds, beside = _idle_seconds(environ), None
     # Whatever cannot be had, such as a home folder that can be written, the program starts without.
     with contextlib.suppress(OSError):
-        program = shutil.which(command[0], path=environ.get("PATH", os.defpath))
+        program = launching.find_program(command[0], environ)
         # A shell puts the program that it starts there.
         environ |= {"_": program} if program and "_" in environ else {}
         if program and (history := _history_of(command, environ)):
             history.add(start=int(time.time()), **_allowed(history, allow))
             python, why_not = _python_of(program, command, history)
             environ |= cures_for(history, python, environ, say)
-            _accompany(history, command, dict(environ))
+            beside = partial(_accompany, history, command, dict(environ))
             why_not = why_not or _why_no_spare(environ, idle_seconds)
             # The hook has the later word.
             history.add(plain=why_not or "no Python 3.7 or later got the PYTHONPATH that `run` gave the command")
@@ -51,7 +52,7 @@ def run(command: Sequence[str], allow: Collection[str], launched: float, say: Ca
                 environ["PYTHONPATH"] = os.pathsep.join([str(_ENTRY), f"{_ENTRY}/={settings}", *own])
         elif program:
             say(f"it starts plainly, since {history_folder(environ)} is not a private folder of yours")
-    become(command, environ)
+    launching.become(command, environ, beside)
 
 
 def _idle_seconds(environ: Mapping[str, str]) -> int:
@@ -66,11 +67,9 @@ def _history_of(command: Sequence[str], environ: Mapping[str, str]) -> History |
     if not os.path.lexists(folder):
         from wslgpu_doctor.system.folders import is_private, make_private
 
-        # What root makes in a user's home would be that user's, and could then run code as root.
-        nearest = next(each for each in folder.parents if each.exists())
-        if is_private(folder) and nearest.stat().st_uid == os.geteuid():
+        if is_private(folder) and launching.may_make(folder):
             make_private(folder)
-    return History.of(command, folder) if is_ours(folder) else None
+    return History.of(command, folder) if launching.is_ours(folder) else None
 
 
 def _allowed(history: History, allow: Collection[str]) -> dict[str, list[str]]:
@@ -79,13 +78,13 @@ def _allowed(history: History, allow: Collection[str]) -> dict[str, list[str]]:
 
 def _python_of(program: str, command: Sequence[str], history: History) -> tuple[str | None, str]:
     """The interpreter, as far as it is known, and why it cannot have a spare, if it cannot."""
-    name, words = os.path.basename(program), program_words(command)
+    name, words = program_name(program), program_words(command)
     if name in WRAPPERS:
-        python = history.last("python") or shutil.which("python", path=".venv/bin")
+        python = history.last("python") or launching.find_program("python", {"PATH": _PROJECT_FOLDERS})
     elif PYTHON.fullmatch(name):
         python = program
-    elif words := python_of_script(program):
-        python = shutil.which(words[0])
+    elif words := launching.python_of_script(program):
+        python = launching.find_program(words[0], os.environ)
     else:
         return None, "it is no Python program"
     isolated = any(re.fullmatch(r"-[bBdOqsuvP]*[EIS]\w*", word) for word in words)
@@ -100,15 +99,10 @@ def _why_no_spare(environ: Mapping[str, str], idle_seconds: int) -> str:
     return "" if idle_seconds else f"{IDLE} is 0"
 
 
-def _accompany(history: History, command: Sequence[str], environ: Mapping[str, str]) -> None:
-    pid = os.getpid()
+def _accompany(history: History, command: Sequence[str], environ: Mapping[str, str], pid: int) -> None:
+    from wslgpu_doctor.launcher.prefetch import read_ahead
 
-    def work() -> None:
-        from wslgpu_doctor.launcher.prefetch import read_ahead
+    read_ahead(history, command)
+    from wslgpu_doctor.launcher.companion import accompany
 
-        read_ahead(history, command)
-        from wslgpu_doctor.launcher.companion import accompany
-
-        accompany(pid, history, command, environ)
-
-    leave_beside(work)
+    accompany(pid, history, command, environ)

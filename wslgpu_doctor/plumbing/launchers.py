@@ -1,6 +1,5 @@
 """Tells the program in a command from the launchers in front of it and the arguments behind it."""
 
-import os
 import re
 from collections.abc import Sequence
 
@@ -10,11 +9,17 @@ WRAPPERS = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pixi", "conda", "m
 SHELLS = ("sh", "bash", "zsh", "dash")
 
 
+def program_name(path: str) -> str:
+    """As it is typed: without its folder, and without the ending that Windows adds."""
+    name = re.split(r"[\\/]", path)[-1]
+    return name[:-4].lower() if name.lower().endswith((".exe", ".bat", ".cmd")) else name
+
+
 def program_words(command: Sequence[str]) -> list[str]:
     """Up to its script, module or code. Variables are left out, since they may change or be secret."""
     words: list[str] = []
     for word in command:
-        name, previous = os.path.basename(word), words[-1] if words else ""
+        name, previous = program_name(word), words[-1] if words else ""
         if re.match(r"\w+=", word) and previous != "-c":
             continue
         words.append(word)

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 
+from wslgpu_doctor.plumbing.launchers import program_name
 from wslgpu_doctor.plumbing.masking import HIDDEN, is_credential, is_plain, masked
 from wslgpu_doctor.plumbing.random_words import looks_random
 
@@ -48,7 +49,7 @@ def masked_command(words: Sequence[str], is_path: IsPath) -> tuple[str, ...]:
             kept.append(word)
         else:
             kept.append(_masked_word(word, option, is_path))
-        name = word.rpartition("/")[2]
+        name = program_name(word)
         if option in ("-c", "-m") or name.endswith((".py", ".sh")):
             runner = ""
         elif re.fullmatch(rf"{_PYTHON}|\w*sh", name):

@@ -18,7 +18,8 @@ from wslgpu_doctor.remedy import block, record, user_variables
 from wslgpu_doctor.remedy.record import Edit, Filled
 from wslgpu_doctor.system import rewriting
 from wslgpu_doctor.system.folders import abbreviated, expanded, home_of, record_path
-from wslgpu_doctor.system.native import Registry, folders, registry
+from wslgpu_doctor.system.native import folders
+from wslgpu_doctor.system.registry import Registry, registry
 from wslgpu_doctor.system.rewriting import Rewrite
 
 

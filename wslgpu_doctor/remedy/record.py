@@ -14,7 +14,7 @@ from wslgpu_doctor.model import MAX_CACHE_BYTES, RegistryValue, Scope
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.remedy.block import BrokenBlock, limit_in
 from wslgpu_doctor.system.folders import expanded, record_path
-from wslgpu_doctor.system.native import registry
+from wslgpu_doctor.system.registry import registry
 
 SCHEMA = 1
 

@@ -19,7 +19,7 @@ from wslgpu_doctor.remedy.record import Edit
 from wslgpu_doctor.system.folders import expanded, is_writable
 from wslgpu_doctor.system.host import read_host, shell_syntax
 from wslgpu_doctor.system.linux import shells
-from wslgpu_doctor.system.native import registry
+from wslgpu_doctor.system.registry import registry
 from wslgpu_doctor.system.rewriting import real
 
 _PTH_FILE = "wslgpu_doctor_fix.pth"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wslgpu_doctor.model import Check, FileChange, RegistryValue
 from wslgpu_doctor.plumbing.units import listed
 from wslgpu_doctor.remedy.record import Edit, Variable
-from wslgpu_doctor.system.native import Registry
+from wslgpu_doctor.system.registry import Registry
 
 KEY = r"HKCU\Environment"
 

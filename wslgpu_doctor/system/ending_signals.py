@@ -1,10 +1,8 @@
 """The signals that would end the tool before it has stopped its children and removed its scratch folders."""
 
-import os
 import signal
 import sys
 from types import FrameType
-from typing import NoReturn
 
 _HARMLESS = ("SIGCHLD", "SIGCONT", "SIGURG", "SIGWINCH", "SIGTSTP", "SIGTTIN", "SIGTTOU", "SIGINFO")
 # After a real fault, a handler would return to the faulty instruction for ever.
@@ -24,17 +22,4 @@ def exit_on_signals() -> None:
 
 
 def _exit(number: int, _: FrameType | None) -> None:
-    sys.exit(128 + number)
-
-
-def die_by(number: int) -> NoReturn:
-    """Ends the tool as this signal ended the traced program."""
-    import resource
-
-    # The program's core dump is the one that matters, and ours could overwrite it.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if number != signal.SIGKILL:
-        signal.signal(number, signal.SIG_DFL)
-    os.kill(os.getpid(), number)
-    # Process 1 of a container cannot be killed from inside.
     sys.exit(128 + number)

@@ -1,33 +1,59 @@
 """The choice of the system. mypy runs once for each, which holds both sides to the same functions."""
 
 import sys
-from collections.abc import Mapping
-from typing import Protocol
 
-from wslgpu_doctor.model import RegistryValue
+DRIVER_IS_MEASURED = sys.platform != "win32"
+LOADS_DLLS = sys.platform == "win32"
 
-__all__ = ["CAN_TRACE", "DRIVER_IS_MEASURED", "LOADS_DLLS", "access", "folders", "host", "processes", "registry"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    if sys.platform == "win32":
+        from wslgpu_doctor.system.windows import (
+            access,
+            activity,
+            descriptors,
+            folders,
+            host,
+            identity,
+            job,
+            launching,
+            mappings,
+            processes,
+            sockets,
+            stacks,
+            streams,
+        )  # fmt: skip
+    else:
+        from wslgpu_doctor.system.linux import (
+            access,
+            activity,
+            descriptors,
+            folders,
+            host,
+            identity,
+            job,
+            launching,
+            mappings,
+            processes,
+            sockets,
+            stacks,
+            streams,
+        )  # fmt: skip
+
+__all__ = [
+    "access", "activity", "descriptors", "folders", "host", "identity", "job", "launching", "mappings", "processes",
+    "sockets", "stacks", "streams",
+]  # fmt: skip
 
 
-class Registry(Protocol):
-    """The user's lasting variables, where the system has one place for them."""
+def _load(name: str) -> object:
+    """Each module is imported when it is first asked for, since every `run` waits for the tool's imports."""
+    if name not in __all__:
+        raise AttributeError(name)
+    system = "windows" if sys.platform == "win32" else "linux"
+    globals()[name] = __import__(f"{__package__}.{system}.{name}", fromlist=[name])
+    return globals()[name]
 
-    def read(self, name: str) -> RegistryValue | None: ...
-    def write(self, values: Mapping[str, RegistryValue | None]) -> None: ...
-    def fresh_variables(self) -> dict[str, str]: ...
 
-
-registry: Registry | None
-if sys.platform == "win32":
-    from wslgpu_doctor.system.windows import access, environment_key, folders, host, processes
-
-    registry = environment_key
-    CAN_TRACE = DRIVER_IS_MEASURED = False
-    LOADS_DLLS = True
-else:
-    from wslgpu_doctor.system.linux import access, folders, host, processes
-
-    # Variables last by the shell's start-up files.
-    registry = None
-    CAN_TRACE = DRIVER_IS_MEASURED = True
-    LOADS_DLLS = False
+# Hidden from mypy, which would otherwise accept any name.
+globals()["__getattr__"] = _load

@@ -21,9 +21,10 @@ from wslgpu_doctor.model import Candidate, Evidence, Program
 from wslgpu_doctor.model.secrecy import without_arguments
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.files import is_path_or_program
+from wslgpu_doctor.plumbing.launchers import program_name
 from wslgpu_doctor.plumbing.masked_command import IsPath, masked_command
-from wslgpu_doctor.system.linux.mappings import mapped_files
-from wslgpu_doctor.system.linux.process_family import is_alive
+from wslgpu_doctor.system import native
+from wslgpu_doctor.system.process_family import is_alive
 from wslgpu_doctor.trace.context import TraceContext
 from wslgpu_doctor.trace.evidence import gather, storage_of
 from wslgpu_doctor.trace.spans import spans
@@ -37,15 +38,15 @@ _GRACE_SECONDS = 1.5
 # A native program is listed if it keeps this much of a core busy, while the list is made.
 _BUSY_PERCENT, _LISTING_SECONDS = 10, 0.3
 _PROGRAMS = {name for application in APPLICATIONS for name in application.programs}
-# The command itself, py-spy, a probe.
-_OWN_COMMAND = re.compile(rf"(\S*python\S* (-\S+ )*)?((\S*/)?(wslgpu[-_]doctor|py-spy)( |$)|{re.escape(str(PROBES))}/)")
+_OWN_COMMAND = re.compile(r"(python\S* (-\S+ )*)?(wslgpu[-_]doctor|py-spy)( |$)")
 
 
 def attach(pid: int, seconds: float | None, environ: Mapping[str, str]) -> Evidence:
     seconds = GLANCE_SECONDS if seconds is None else seconds
     if not 0 < seconds <= _LONGEST_SECONDS:
         raise DoctorError(f"--seconds takes a number above 0 and up to {_LONGEST_SECONDS}, not {seconds:g}")
-    command, theirs = _describe(pid)
+    _describe(pid)
+    command, theirs = _describe(pid := native.identity.interpreter_of(pid))
     is_path = _paths_of(pid)
     with ThreadPoolExecutor() as pool:
         target, context = Target(pid), TraceContext(environ, pool)
@@ -85,10 +86,12 @@ def likely_processes() -> list[Candidate]:
     found = []
     for process in processes:
         with contextlib.suppress(psutil.Error):
-            if _is_ours(process) and (words := process.cmdline()) and not _OWN_COMMAND.match(" ".join(words)):
-                uses_gpu = "driver" in map(family, mapped_files(process.pid))
-                known = os.path.basename(process.exe()).startswith("python") or process.name() in _PROGRAMS
-                if uses_gpu or known or process.cpu_percent() >= _BUSY_PERCENT:
+            if native.identity.is_own(process) and (words := process.cmdline()) and not _is_the_tool(words):
+                uses_gpu = "driver" in map(family, native.mappings.mapped_files(process.pid))
+                is_python = program_name(native.identity.program_of(process)).startswith("python")
+                known = is_python or native.identity.name_of(process) in _PROGRAMS
+                is_likely = uses_gpu or known or process.cpu_percent() >= _BUSY_PERCENT
+                if is_likely and native.identity.interpreter_of(process.pid) == process.pid:
                     age = max(time.time() - process.create_time(), 0)
                     command = shlex.join(masked_command(words, _paths_of(process.pid)))
                     stopped = process.status() == psutil.STATUS_STOPPED
@@ -96,11 +99,16 @@ def likely_processes() -> list[Candidate]:
     return sorted(found, key=lambda each: (not each.uses_gpu, each.seconds))
 
 
+def _is_the_tool(words: list[str]) -> bool:
+    is_probe = any(word.startswith(f"{PROBES}{os.sep}") for word in words)
+    return is_probe or bool(_OWN_COMMAND.match(" ".join(map(program_name, words))))
+
+
 def _describe(pid: int) -> tuple[list[str], dict[str, str]]:
     try:
         if pid == os.getpid() or not 0 < pid < 2**31 or not is_alive(process := psutil.Process(pid)):
             raise psutil.NoSuchProcess(0)
-        if not _is_ours(process):
+        if not native.identity.is_own(process):
             raise psutil.AccessDenied
         if not (command := process.cmdline()):
             raise DoctorError(f"process {pid} belongs to the kernel")
@@ -122,13 +130,6 @@ def _paths_of(pid: int) -> IsPath:
     return partial(is_path_or_program, folder=folder)
 
 
-def _is_ours(process: psutil.Process) -> bool:
-    return os.geteuid() in (0, process.uids().real)
-
-
 def _with_privilege(pid: int, in_container: bool) -> str:
     """sudo has a PATH of its own, so the tool is named by its interpreter."""
-    command = shlex.join([sys.executable, "-m", "wslgpu_doctor", "attach", str(pid)])
-    if in_container and os.geteuid() == 0:
-        return f"docker exec --privileged CONTAINER {command}"
-    return f"sudo {command}"
+    return native.identity.with_privilege([sys.executable, "-m", "wslgpu_doctor", "attach", str(pid)], in_container)

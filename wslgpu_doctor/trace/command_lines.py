@@ -1,11 +1,11 @@
 """The commands around a process, which tell what a native program or a wrapper is doing."""
 
 import contextlib
-import os
 
 import psutil
 
 from wslgpu_doctor.model import Activity
+from wslgpu_doctor.plumbing.launchers import program_name
 
 
 def commands_around(pid: int, activity: Activity) -> tuple[str, ...]:
@@ -16,5 +16,5 @@ def commands_around(pid: int, activity: Activity) -> tuple[str, ...]:
     descendants = process.children(recursive=True) if activity.children else []
     for each in (*reversed(process.parents()), process, *descendants):
         with contextlib.suppress(psutil.Error):
-            commands.append(" ".join("_".join(os.path.basename(word).split()) for word in each.cmdline()))
+            commands.append(" ".join("_".join(program_name(word).split()) for word in each.cmdline()))
     return tuple(filter(None, commands))

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from wslgpu_doctor.binaries.binary import BinaryError
-from wslgpu_doctor.binaries.elf import read_elf
+from wslgpu_doctor.binaries.formats import read_binary
 from wslgpu_doctor.binaries.gpu_code import GpuCode, describe, read_gpu_code
 from wslgpu_doctor.cuda.library_names import usual_use
 from wslgpu_doctor.driver.compute_cache import scratch_cache
@@ -105,10 +105,10 @@ class TraceContext:
     def code(self, path: str) -> GpuCode | None:
         if path not in self._code:
             code = None
-            # A mapped file may have been deleted, or may be generated code that is no ELF file at all.
+            # A mapped file may have been deleted, or may be generated code that is no binary at all.
             with contextlib.suppress(BinaryError, OSError):
-                if ".cpython-" not in path or os.path.getsize(path) > _SMALL_MODULE_BYTES:
-                    code = read_gpu_code(read_elf(Path(path)))
+                if not (".cpython-" in path or path.endswith(".pyd")) or os.path.getsize(path) > _SMALL_MODULE_BYTES:
+                    code = read_gpu_code(read_binary(Path(path)))
             self._code[path] = code
         return self._code[path]
 

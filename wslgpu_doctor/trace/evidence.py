@@ -1,5 +1,6 @@
 """A finished watch, as Evidence."""
 
+import os
 import re
 import shlex
 import time
@@ -15,7 +16,7 @@ from wslgpu_doctor.driver.compute_cache import read_cache
 from wslgpu_doctor.model import Evidence, Program, Status
 from wslgpu_doctor.storage.dataset_cache import Mapped, cache_of_maps
 from wslgpu_doctor.storage.work_caches import Storage
-from wslgpu_doctor.system.linux.descriptors import descriptors
+from wslgpu_doctor.system import native
 from wslgpu_doctor.trace.context import imported_frameworks
 from wslgpu_doctor.trace.mapped_libraries import mapped_libraries
 from wslgpu_doctor.trace.stage_table import StageTable
@@ -44,7 +45,7 @@ def gather(watch: Watch, program: Program, table: StageTable, *, cut_short: bool
     if maps := [Mapped(*call) for call in watch.phases.values("mapped")]:
         caches.append(cache_of_maps(maps, storage))
     paths = dict.fromkeys(
-        stall.subject for stall in stalls if stall.subject in watch.holders or stall.subject[:1] == "/"
+        stall.subject for stall in stalls if stall.subject in watch.holders or os.path.isabs(stall.subject)
     )
     return Evidence(
         source="trace",
@@ -71,7 +72,11 @@ def gather(watch: Watch, program: Program, table: StageTable, *, cut_short: bool
 
 def _on_daemon(watch: Watch) -> Iterator[str]:
     if pid := watch.sampler.daemon:
-        more = "" if descriptors(pid) else f" It is another user's; to see its files: sudo wslgpu-doctor attach {pid}"
+        more = (
+            ""
+            if native.sockets.Sockets(pid).owned_by(pid)
+            else f" It is another user's; to see its files: sudo wslgpu-doctor attach {pid}"
+        )
         yield f"{watch.application} loads its models in its daemon, process {pid}, so that was watched.{more}"
 
 
@@ -85,5 +90,5 @@ def _origins(watch: Watch) -> list[str]:
     """The __init__.py of each framework that was imported: as the hook tells, or else by the libraries in use."""
     imports = watch.phases.facts.get("framework", {})
     events = imports.get(watch.phases.leader or 0) or [event for own in imports.values() for event in own]
-    mapped = (re.match(r"(.*-packages/)(torch|tensorflow|jax)(lib)?/", path) for path in watch.polling.mapped)
+    mapped = (re.match(r"(.*-packages.)(torch|tensorflow|jax)(lib)?[\\/]", path) for path in watch.polling.mapped)
     return [event.value for event in events] or [f"{match[1]}{match[2]}/__init__.py" for match in mapped if match]

@@ -13,8 +13,7 @@ from wslgpu_doctor.event_file import PROBES, EventFile
 from wslgpu_doctor.model import Activity, Frame, ThreadStack
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.files import SCRATCH, matching, read_bytes
-from wslgpu_doctor.system.linux.activity import STACK_SIGNAL, catches
-from wslgpu_doctor.system.linux.descriptors import descriptors
+from wslgpu_doctor.system import native
 
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _ANSWER_SECONDS = 0.1
@@ -28,12 +27,16 @@ class Injection:
         self.events = EventFile(folder / "events")
         package = folder / "_wslgpu_doctor"
         (package / "hook").mkdir(parents=True)
-        for source in matching(PROBES, "__init__.py", "events.py", "own_system.py", "linux.py", "hook/*.py"):
+        for source in matching(
+            PROBES, "__init__.py", "events.py", "own_system.py", "linux.py", "windows.py", "hook/*.py"
+        ):
             is_entry = source.name == "sitecustomize.py"
             shutil.copyfile(source, folder / source.name if is_entry else package / source.relative_to(PROBES))
         for empty in (self.events.path, folder / "stacks", folder / "hold"):
             empty.touch()
-        (folder / "tool").write_text(f"{os.getpid()} {STACK_SIGNAL} {may_stop:d} {stops_at_step:d}")
+        epoch = time.time_ns() - time.monotonic_ns()
+        settings = f"{os.getpid()} {epoch} {native.stacks.STACK_SIGNAL} {may_stop:d} {stops_at_step:d}"
+        (folder / "tool").write_text(settings)
 
     def release(self) -> None:
         """Lets a program go on that the hook holds."""
@@ -50,10 +53,8 @@ class Injection:
         if activity.busy_thread != pid and activity.wait not in ("lock", "child"):
             return []
         with contextlib.suppress(OSError):
-            # The signal would kill a process that has no handler for it, as after an exec.
-            if catches(pid, STACK_SIGNAL) and os.path.realpath(path) in descriptors(pid).values():
-                known = path.stat().st_size
-                os.kill(pid, STACK_SIGNAL)
+            known = path.stat().st_size
+            if native.stacks.ask_hook_for_stack(pid, path):
                 time.sleep(_ANSWER_SECONDS)
                 lines = _FRAME.findall(read_bytes(path, known).decode(errors="replace"))
                 frames = tuple(Frame(name, file, int(line)) for file, line, name in lines)
@@ -70,5 +71,7 @@ def temporary_injection(*, may_stop: bool, stops_at_step: bool) -> Iterator[Inje
         except OSError as error:
             raise DoctorError(f"cannot write to the temporary folder: {error.strerror}; {_OTHER_FOLDER}") from None
         if os.pathsep in folder:
-            raise DoctorError(f"PYTHONPATH cannot hold {os.path.dirname(folder)}, which has a colon; {_OTHER_FOLDER}")
+            raise DoctorError(
+                f"PYTHONPATH cannot hold {os.path.dirname(folder)}, which has a {os.pathsep!r}; {_OTHER_FOLDER}"
+            )
         yield injection

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +14,7 @@ from wslgpu_doctor.logs.messages import read_messages
 from wslgpu_doctor.model import Evidence, Program, Status, WorkCache
 from wslgpu_doctor.model.secrecy import without_arguments
 from wslgpu_doctor.plumbing.files import is_path_or_program
+from wslgpu_doctor.plumbing.launchers import PYTHON, program_name
 from wslgpu_doctor.plumbing.units import rough_duration
 from wslgpu_doctor.storage.missing_bytecode import Compiled, bytecode_of_run
 from wslgpu_doctor.trace.corrections import with_announcements, with_exact_bytecode, with_stated
@@ -111,13 +111,18 @@ def _phases(job: Launched, watch: Watch) -> list[Phase]:
     python = watch.phases.pythons.get(watch.phases.leader or 0)
     if python is None or (phases and phases[0].start < python.at):
         return phases
-    return [Phase("start Python" if python.pid == job.pid else "launch", job.started, python.at, "launch"), *phases]
+    # On Windows, a venv's python.exe starts the real one.
+    is_first = python is next(iter(watch.phases.pythons.values()))
+    is_direct = python.pid == job.pid or (
+        is_first and os.name == "nt" and PYTHON.fullmatch(program_name(job.command[0]))
+    )
+    return [Phase("start Python" if is_direct else "launch", job.started, python.at, "launch"), *phases]
 
 
 def _notes(watch: Watch, evidence: Evidence, until_ready: bool) -> Iterator[str]:
     phases = watch.phases
-    programs = (os.path.basename(path) for path in (evidence.subject.partition(" ")[0], *watch.polling.mapped))
-    if not phases.pythons and any(re.match(r"python[\d.]*$", name) for name in programs):
+    programs = map(program_name, (*watch.target.command[:1], *watch.polling.mapped))
+    if not phases.pythons and any(map(PYTHON.fullmatch, programs)):
         yield (
             "Python did not load the hook, so its phases are missing. That takes Python 3.7 or later, run without "
             "-E, -I or -S, by a launcher that keeps what PYTHONPATH holds."

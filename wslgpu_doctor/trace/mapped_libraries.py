@@ -70,7 +70,7 @@ def _owner(library: Library, frameworks: Sequence[Framework]) -> Framework | Non
 def _is_inside(library: Library, framework: Framework) -> bool:
     """Its folder may have a longer name, as jaxlib and tensorflow_core do."""
     folder = os.path.realpath(framework.path or "/nonexistent")
-    return library.path.startswith(tuple(folder + ending for ending in ("/", "lib/", "_core/", "_plugins/")))
+    return library.path.startswith(tuple(folder + ending + os.sep for ending in ("", "lib", "_core", "_plugins")))
 
 
 def _always_loaded(library: Library, owner: Framework | None) -> bool:

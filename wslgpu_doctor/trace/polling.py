@@ -5,8 +5,7 @@ import contextlib
 import psutil
 
 from wslgpu_doctor.cuda.library_names import family
-from wslgpu_doctor.system.linux.activity import thread_state
-from wslgpu_doctor.system.linux.mappings import mapped_files
+from wslgpu_doctor.system import native
 from wslgpu_doctor.trace.recording import Recording
 
 SILENCE_SECONDS = 1.0
@@ -40,7 +39,7 @@ class Polling:
     def libraries(self, pid: int, now: float) -> list[str]:
         # What the first poll finds may have been there for a while, if the tool was slow to start.
         is_first = not self.mapped
-        new = [path for path in mapped_files(pid) if path not in self.mapped]
+        new = [path for path in native.mappings.mapped_files(pid) if path not in self.mapped]
         self.mapped.update(dict.fromkeys(new, now))
         driver, compiler = (name in map(family, new) for name in ("driver", "ptx-compiler"))
         if (driver or compiler) and not is_first:
@@ -55,7 +54,7 @@ class Polling:
             self._processor = (pid, now, sum(psutil.Process(pid).cpu_times()[:2]))
         if not (previous and self._processor and previous[0] == pid):
             return False
-        state = thread_state(pid, pid)
+        state = native.activity.thread_state(pid, pid)
         if state == "t":
             self._record.pauses.append((previous[1], now - previous[1]))
             return False

@@ -1,7 +1,6 @@
 """Samples the process that a start is waiting for, among a program and its descendants."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -10,7 +9,8 @@ import psutil
 from wslgpu_doctor.causes.elsewhere import BLOCKED, SUSPENDED
 from wslgpu_doctor.causes.rendezvous_wait import RENDEZVOUS_WAIT
 from wslgpu_doctor.model import CacheState
-from wslgpu_doctor.system.linux.activity import thread_state
+from wslgpu_doctor.plumbing.launchers import program_name
+from wslgpu_doctor.system import native
 from wslgpu_doctor.trace.daemon import daemon_of
 from wslgpu_doctor.trace.phases import Phases
 from wslgpu_doctor.trace.recording import Sample
@@ -79,10 +79,15 @@ class ProcessTreeSampler:
     def _leading(self) -> int:
         """The earliest Python that has got furthest into a framework, or else the program or its daemon."""
         self.daemon = self.daemon or daemon_of(self._target.pid)
-        return max(self._alive(), key=self._phases.progress_of, default=self.daemon or self._target.pid)
+        leader = max(self._alive(), key=self._phases.progress_of, default=None)
+        return leader or self.daemon or native.identity.interpreter_of(self._target.pid)
 
     def _alive(self) -> list[int]:
-        return [pid for pid in self._phases.pythons | self._phases.by_pid if thread_state(pid, pid) not in ("Z", "")]
+        return [
+            pid
+            for pid in self._phases.pythons | self._phases.by_pid
+            if native.activity.thread_state(pid, pid) not in ("Z", "")
+        ]
 
     def _child_at_work(self, pid: int) -> int | None:
         """Of the descendants, a Python comes before the compilers that it runs, and a busy one before an idle one."""
@@ -90,14 +95,15 @@ class ProcessTreeSampler:
         for child in psutil.Process(pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 seconds = sum(child.cpu_times()[:2])
-                busy = child.status() == psutil.STATUS_RUNNING or seconds - self._seconds.get(child.pid, seconds) > 0.05
-                is_python = os.path.basename(child.exe()).startswith("python")
+                is_running = native.activity.thread_state(child.pid, child.pid) == "R"
+                busy = is_running or seconds - self._seconds.get(child.pid, seconds) > 0.05
+                is_python = program_name(native.identity.program_of(child)).startswith("python")
                 order[child.pid], self._seconds[child.pid] = (is_python, busy, seconds, child.pid), seconds
         return max(order, key=order.__getitem__, default=None)
 
     def _sample(self, pid: int, cache: Callable[[], CacheState]) -> Sample | None:
         # A process that is ending has no program any more.
-        if not (program := psutil.Process(pid).exe()):
+        if not (program := native.identity.program_of(psutil.Process(pid))):
             return None
         key = (pid, program)
         if key not in self.samplers:

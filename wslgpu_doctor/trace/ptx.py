@@ -1,6 +1,7 @@
 """Infers that the driver is compiling PTX, for which library and for how long, from its cache and from paging."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from wslgpu_doctor.cuda.rates import LONGEST_USUAL_MODULE_SECONDS, SCRAP_PTX_BYT
 from wslgpu_doctor.driver.cache_growth import CacheGrowth
 from wslgpu_doctor.driver.compute_cache import keeps_entries
 from wslgpu_doctor.model import CacheState
-from wslgpu_doctor.system.linux.mappings import resident_kilobytes
+from wslgpu_doctor.system import native
 from wslgpu_doctor.trace.context import TraceContext
 from wslgpu_doctor.trace.polling import Polling
 from wslgpu_doctor.trace.recording import CacheWrite, Recording, Sample, first_after, last_before
@@ -109,7 +110,7 @@ class CallWatch:
         """The driver reads each module as it comes to it, so the library being compiled is the one being paged in."""
         suspects = list(filter(self._compiling, files))
         if len(suspects) > 1:
-            before, self._resident = self._resident, resident_kilobytes(self._pid)
+            before, self._resident = self._resident, native.mappings.resident_kilobytes(self._pid)
             grown = [path for path in suspects if self._resident.get(path, 0) > before.get(path, float("inf"))]
             self._last_touched.update(dict.fromkeys(grown, time.monotonic()))
 
@@ -123,8 +124,8 @@ class CallWatch:
 def _usual_turn(path: str) -> int:
     """A start loads the framework's kernels, then cuBLAS, then cuDNN."""
     name = os.path.basename(path)
-    marks = ("tensorflow", "torch", "libcublas.", "libcublasLt", "libcudnn")
-    return next((turn for turn, mark in enumerate(marks) if mark in name), len(marks))
+    marks = ("tensorflow", "torch", r"cublas(\.|64)", "cublasLt", "cudnn")
+    return next((turn for turn, mark in enumerate(marks) if re.search(mark, name)), len(marks))
 
 
 def timed_by_the_cache(

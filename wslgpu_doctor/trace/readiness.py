@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from wslgpu_doctor.model.timeline import ReadyBy
 from wslgpu_doctor.plumbing.errors import DoctorError
-from wslgpu_doctor.system.linux.sockets import Sockets
+from wslgpu_doctor.system import native
 
 _LONGEST_TEXT = 1000
 _ASKING_SECONDS, _ANSWER_SECONDS = 0.2, 10
@@ -43,10 +43,10 @@ class Readiness:
         self.has_sign = (text, port, url) != (None, None, None)
         self.by_step = not (self.has_sign or until_exit)
         # A server that was there before is not this program.
-        self._earlier = set(Sockets().listening) if port or url or self.by_step else set()
+        self._earlier = set(native.sockets.Sockets().listening) if port or url or self.by_step else set()
         self._asking, self._answered = threading.Thread(), 0.0
 
-    def new_listeners(self, sockets: Sockets) -> dict[str, int]:
+    def new_listeners(self, sockets: native.sockets.Sockets) -> dict[str, int]:
         return {name: port for name, port in sockets.listening.items() if name not in self._earlier}
 
     def by_sign(self, heard: Mapping[bytes, Sequence[float]]) -> Ready | None:
@@ -63,7 +63,7 @@ class Readiness:
         from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
         host, is_secure = url.hostname or "", url.scheme == "https"
-        if (url.port or (443 if is_secure else 80)) in self.new_listeners(Sockets()).values():
+        if (url.port or (443 if is_secure else 80)) in self.new_listeners(native.sockets.Sockets()).values():
             # A certificate is seldom made out to localhost, and nothing secret is sent.
             connection = (
                 HTTPSConnection(host, url.port, timeout=_ANSWER_SECONDS, context=ssl._create_unverified_context())

@@ -15,12 +15,12 @@ from wslgpu_doctor.causes.frames import called_frames, in_notebook, python_frame
 from wslgpu_doctor.causes.recognition import attribute, attribute_by_patterns
 from wslgpu_doctor.cuda.library_names import family
 from wslgpu_doctor.model import Activity, CacheState, Frame, ProcessSnapshot, ThreadStack
-from wslgpu_doctor.system.linux.activity import ActivityMeter
-from wslgpu_doctor.system.linux.mappings import files_in_use, mapped_files
+from wslgpu_doctor.system import native
 from wslgpu_doctor.trace.command_lines import commands_around
 from wslgpu_doctor.trace.ptx import CallWatch
 from wslgpu_doctor.trace.recording import Sample
 from wslgpu_doctor.trace.stacks import NoStacks, PySpy
+from wslgpu_doctor.trace.waits import with_wait_by_stack
 
 # The share of the time that native dumps may take. About a third of a dump is a pause.
 _NATIVE_SHARE = 0.03
@@ -49,7 +49,7 @@ class Sampler:
     ) -> None:
         """`spare_stacks` is asked where py-spy fails."""
         self.pid = pid
-        self._meter = ActivityMeter(pid)
+        self._meter = native.activity.ActivityMeter(pid)
         self._compiling = compiling
         self._spare_stacks = spare_stacks
         self._spy = PySpy()
@@ -79,13 +79,15 @@ class Sampler:
         now = time.monotonic()
         if stacks is None and self._tries_left > 0:
             return None
-        files = mapped_files(self.pid)
+        files = native.mappings.mapped_files(self.pid)
         snapshot = replace(
             snapshot,
             stacks=tuple(self._spare_stacks(snapshot.activity) if stacks is None else stacks),
             jit_compiler_mapped="ptx-compiler" in map(family, files),
             commands=commands_around(self.pid, snapshot.activity),
         )
+        if not native.activity.KNOWS_WAITS:
+            snapshot = replace(snapshot, activity=with_wait_by_stack(snapshot))
         frames = python_frames(snapshot.frames)
         previous, self._call = self._call, _Call(snapshot.activity.busy_thread, frames, now)
         if previous and self._is_torn(frames, previous.frames):
@@ -111,7 +113,7 @@ class Sampler:
         if snapshot.jit_compiler_mapped and snapshot.activity.busy_thread:
             snapshot = replace(snapshot, suspects=tuple(self._ptx.suspects(files)))
         if snapshot.activity.on_disk:
-            snapshot = replace(snapshot, files=files_in_use(self.pid))
+            snapshot = replace(snapshot, files=native.mappings.files_in_use(self.pid))
         attribution = attribute(snapshot)
         if attribution.cause.inspects or any(map(in_notebook, frames)):
             attribution = self._inspected(snapshot, attribution)
@@ -126,7 +128,7 @@ class Sampler:
 
     def _inspected(self, snapshot: ProcessSnapshot, found: Attribution) -> Attribution:
         """With the subject and the place that the frames' locals and the open files give."""
-        snapshot = replace(snapshot, files=files_in_use(self.pid))
+        snapshot = replace(snapshot, files=native.mappings.files_in_use(self.pid))
         with contextlib.suppress(NoStacks):
             if self._tries_left > 0:
                 snapshot = replace(snapshot, stacks=tuple(self._spy.dump(self.pid, native=False, with_locals=True)))

@@ -12,10 +12,8 @@ from wslgpu_doctor.causes.elsewhere import SUSPENDED, WAITING_FOR_INPUT
 from wslgpu_doctor.causes.frames import called_frames, place
 from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.model import ThreadStack
-from wslgpu_doctor.plumbing.launchers import PYTHON
-from wslgpu_doctor.system.linux.activity import listening_threads
-from wslgpu_doctor.system.linux.descriptors import descriptors
-from wslgpu_doctor.system.linux.sockets import Sockets
+from wslgpu_doctor.plumbing.launchers import PYTHON, program_name
+from wslgpu_doctor.system import native
 from wslgpu_doctor.trace.readiness import Readiness
 from wslgpu_doctor.trace.recording import Sample
 from wslgpu_doctor.trace.stacks import NoStacks, PySpy
@@ -55,12 +53,12 @@ class Serving:
         """The moment at which it was ready, once that is sure."""
         if (now := time.monotonic()) < self._next_look:
             return None
-        sockets = Sockets()
+        sockets = native.sockets.Sockets()
         found = self._readiness.new_listeners(sockets).items()
         ports = {name: port for name, port in found if self._port in (None, port)}
         family = _family(root) if ports else []
         # Docker listens for a container, so a port that the user names need not be the program's own.
-        owners = [each for each in family if ports.keys() & descriptors(each.pid).values()]
+        owners = [each for each in family if ports.keys() & sockets.owned_by(each.pid)]
         # The kernel's table of sockets takes long to read on a large machine.
         self._next_look = now + max(_LOOK_SECONDS, (time.monotonic() - now) * 10)
         if not (owners or (ports and self._port)):
@@ -98,7 +96,7 @@ class Serving:
         """PyTorch, NCCL and MPI listen too, but on threads and in programs that run no Python."""
         lines: set[tuple[str, int]] = set()
         for owner in owners[:2]:
-            waiting, stacks = listening_threads(owner.pid), _stacks(owner)
+            waiting, stacks = native.activity.listening_threads(owner.pid), _stacks(owner)
             lines.update(filter(None, map(_own_line, stacks)))
             in_python = owner.pid in waiting or any(_serves(stack, waiting) for stack in stacks)
             self._takes_requests |= in_python if _is_python(owner) else accepts_native
@@ -118,18 +116,20 @@ def _use_of(family: Sequence[psutil.Process], now: float) -> _Use:
         with contextlib.suppress(psutil.Error, OSError, RuntimeError, ValueError):
             processor += sum(process.cpu_times()[:4])
             size += process.memory_info().rss
-            size += (moved := process.io_counters()).read_chars + moved.write_chars
+            # Linux has a second pair of counters, which include the page cache as the first does on Windows.
+            moved = process.io_counters()
+            size += sum(moved[4:] if psutil.LINUX else moved[2:4])
     return _Use(now, processor, size)
 
 
 def _is_python(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
-        return bool(PYTHON.fullmatch(process.exe().rpartition("/")[2]))
+        return bool(PYTHON.fullmatch(program_name(native.identity.program_of(process))))
     return False
 
 
 def _stacks(process: psutil.Process) -> list[ThreadStack]:
-    with contextlib.suppress(NoStacks):
+    with contextlib.suppress(NoStacks, psutil.Error):
         return PySpy().dump(process.pid, native=False) if _is_python(process) else []
     return []
 

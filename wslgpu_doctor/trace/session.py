@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from wslgpu_doctor.model import Evidence
 from wslgpu_doctor.plumbing.errors import DoctorError
+from wslgpu_doctor.plumbing.launchers import program_name
 from wslgpu_doctor.plumbing.progress import Progress
 from wslgpu_doctor.plumbing.units import duration
-from wslgpu_doctor.system.linux.process_family import REMOTE_CLIENTS
-from wslgpu_doctor.system.linux.user_files import UserFiles
+from wslgpu_doctor.system.process_family import REMOTE_CLIENTS
+from wslgpu_doctor.system.user_files import UserFiles
 from wslgpu_doctor.trace.injection import temporary_injection
 from wslgpu_doctor.trace.readiness import Readiness
 from wslgpu_doctor.trace.targets import Launched
@@ -46,7 +47,7 @@ def check(command: Sequence[str], options: Options, name: str = "trace") -> Read
         raise DoctorError(f"name the program to trace, as in `wslgpu-doctor {name} -- python train.py`")
     if options.budget is not None and not 0 < options.budget < 1e9:
         raise DoctorError(f"--budget takes a number of seconds above zero, not {options.budget:g}")
-    if options.until_ready and (client := os.path.basename(command[0])) in REMOTE_CLIENTS:
+    if options.until_ready and (client := program_name(command[0])) in REMOTE_CLIENTS:
         raise DoctorError(f"a program that {client} runs cannot be stopped safely from outside; run the tool in there")
     until_exit = with_defaults(command, options).until_exit
     readiness = Readiness(options.ready_on, options.ready_port, options.ready_url, until_exit=until_exit)
@@ -58,7 +59,7 @@ def check(command: Sequence[str], options: Options, name: str = "trace") -> Read
 def with_defaults(command: Sequence[str], options: Options) -> Options:
     """A test that takes a training step does not end the start of the tests that follow."""
     has_end = options.until_ready or (options.ready_on, options.ready_port, options.ready_url) != (None, None, None)
-    for previous, name in pairwise(["", *map(os.path.basename, command)]):
+    for previous, name in pairwise(["", *map(program_name, command)]):
         if name in _TEST_RUNNERS and not has_end:
             return options._replace(until_exit=True)
         # The words that follow are another program's arguments.

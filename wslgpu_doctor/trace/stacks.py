@@ -2,18 +2,23 @@
 
 import functools
 import os
+import re
 import shutil
-import signal
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import psutil
+from msgspec.structs import replace
 
-from wslgpu_doctor.model import ThreadStack
+from wslgpu_doctor.model import Frame, ThreadStack
+from wslgpu_doctor.system.native import stacks
 
 _DEADLINE_SECONDS = 15
 # Each --locals lets a value be 128 characters longer. The path of a hub's lock needs more than one.
 _LOCALS_LENGTH = 4
+_KILLED = -9
 
 
 class NoStacks(Exception):
@@ -32,7 +37,7 @@ def find_py_spy() -> str | None:
 
     folders = []
     for package in importlib.metadata.distributions(name="py-spy"):
-        recorded = [file for file in package.files or () if file.name == "py-spy"]
+        recorded = [file for file in package.files or () if file.stem == "py-spy"]
         folders += [os.path.normpath(Path(str(file.locate())).parent) for file in recorded]
         # pip --target moves the program after it has written the record.
         folders.append(str(package.locate_file("bin")))
@@ -67,37 +72,46 @@ class PySpy:
         if program is None:
             raise NoStacks("py-spy is not installed")
         command = [program, "dump", "--json", *options, "--pid", str(pid)]
+        may_kill = "--nonblocking" in options or not stacks.PAUSE_OUTLIVES_READER
+        pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         try:
-            # In a session of its own, since a py-spy stopped by Ctrl-Z would keep the process frozen.
-            self._running = spy = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
+            spy = subprocess.Popen(command, **pipes | stacks.READER_OPTIONS)
         except OSError as error:
             raise NoStacks(f"py-spy cannot be run ({error.strerror})") from None
+        self._running = spy if may_kill else None
         with spy:
             try:
-                answer, complaint = spy.communicate(timeout=0 if self._cancelled else _DEADLINE_SECONDS)
+                answer, complaint = spy.communicate(timeout=0 if self._cancelled and may_kill else _DEADLINE_SECONDS)
             except subprocess.TimeoutExpired:
                 raise NoStacks(f"py-spy gave no answer in {_DEADLINE_SECONDS} s") from None
             finally:
-                spy.kill()
+                if spy.poll() is None:
+                    spy.kill()
+                    if not may_kill:
+                        psutil.Process(pid).resume()
         if spy.returncode:
             raise _failure(complaint.decode(errors="replace"), spy.returncode)
         try:
-            return msgspec.json.decode(answer, type=list[ThreadStack])
+            return _with_linux_paths(msgspec.json.decode(answer, type=list[ThreadStack]), pid)
         except msgspec.DecodeError:
             raise NoStacks("py-spy's answer could not be read", lasting=False) from None
 
 
+def _with_linux_paths(found: list[ThreadStack], pid: int) -> list[ThreadStack]:
+    if not (convert := stacks.path_converter(pid)):
+        return found
+
+    def converted(frame: Frame) -> Frame:
+        return replace(frame, filename=convert(frame.filename), module=frame.module and convert(frame.module))
+
+    return [replace(stack, frames=tuple(map(converted, stack.frames))) for stack in found]
+
+
 def _failure(complaint: str, status: int) -> NoStacks:
-    if status == -signal.SIGKILL:
+    if status == _KILLED:
         return NoStacks("py-spy was killed")
-    if "permission denied" in complaint.lower() or "not permitted" in complaint.lower():
-        return NoStacks("py-spy may not attach here (in Docker, add --cap-add SYS_PTRACE)", forbidden=True)
+    if re.search("(?i)permission denied|not permitted|access (is )?denied", complaint):
+        return NoStacks(f"py-spy may not attach here ({stacks.REFUSED})", forbidden=True)
     if "python version" in complaint.lower():
         return NoStacks("it is not a Python that py-spy can read")
     said = complaint.strip().partition("\n")[0].removeprefix("Error: ")[:120]

@@ -2,7 +2,7 @@
 
 import time
 
-from wslgpu_doctor.system.linux.user_files import OpenFile
+from wslgpu_doctor.system.user_files import OpenFile
 from wslgpu_doctor.trace.targets import Launched
 from wslgpu_doctor.trace.watch import Watch
 

@@ -8,9 +8,9 @@ import psutil
 from wslgpu_doctor.cuda.rates import LONGEST_USUAL_MODULE_SECONDS
 from wslgpu_doctor.event_file import Event
 from wslgpu_doctor.model import Activity, ThreadStack
-from wslgpu_doctor.system.linux.job import Job
-from wslgpu_doctor.system.linux.process_family import is_alive
-from wslgpu_doctor.system.linux.user_files import UserFiles
+from wslgpu_doctor.system.native import job
+from wslgpu_doctor.system.process_family import is_alive
+from wslgpu_doctor.system.user_files import UserFiles
 from wslgpu_doctor.trace.injection import Injection
 
 _MOST_READ_BYTES = 256_000
@@ -52,7 +52,7 @@ class Target:
         return []
 
 
-class Launched(Job, Target):
+class Launched(job.Job, Target):
     hindsight = 0
 
     def __init__(

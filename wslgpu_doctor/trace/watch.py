@@ -1,7 +1,6 @@
 """Follows a running program from outside: a thread inside it would freeze in the very calls that stall."""
 
 import contextlib
-import os
 import re
 import time
 from bisect import bisect_left
@@ -18,8 +17,9 @@ from wslgpu_doctor.cuda.rates import longest_module_seconds
 from wslgpu_doctor.driver.cache_growth import CacheGrowth
 from wslgpu_doctor.driver.gpus import GpuFacts
 from wslgpu_doctor.model import UNSEEN_HOLDER, Host, Interpreter, Stall
+from wslgpu_doctor.plumbing.launchers import program_name
+from wslgpu_doctor.system import native
 from wslgpu_doctor.system.folders import cache_path
-from wslgpu_doctor.system.linux.descriptors import lock_holder
 from wslgpu_doctor.trace.context import TraceContext
 from wslgpu_doctor.trace.later_compiling import COMPILING, end_of_start, most_repeated
 from wslgpu_doctor.trace.phases import Phases
@@ -135,8 +135,8 @@ class Watch:
     def application(self) -> str:
         """By its own words, its program, what it has imported or, without the hook, its libraries."""
         mapped = "\n".join(self.polling.mapped)
-        packages = {*self.phases.values("imported"), *re.findall(r"-packages/(\w+)/", mapped)}
-        programs = set(map(os.path.basename, [*self.target.command[:1], *self.polling.mapped]))
+        packages = {*self.phases.values("imported"), *re.findall(r"-packages.(\w+)[\\/]", mapped)}
+        programs = set(map(program_name, [*self.target.command[:1], *self.polling.mapped]))
         found = (each.name for each in APPLICATIONS if programs & {*each.programs} or packages & {*each.packages})
         return next(found, self.log.application)
 
@@ -182,7 +182,7 @@ class Watch:
         if last.cause is not found.cause or (found.cause.code and last.subject != found.subject):
             self._changed = now
         if found.cause.is_lock and found.subject and self.holders.get(found.subject) in (None, "", UNSEEN_HOLDER):
-            self.holders[found.subject] = lock_holder(found.subject, sample.pid)
+            self.holders[found.subject] = native.access.lock_holder(found.subject, sample.pid)
         for index in range(bisect_left(samples, sample.explains_since, key=lambda each: each.time), len(samples)):
             samples[index] = samples[index]._replace(attribution=found)
         samples.append(sample)

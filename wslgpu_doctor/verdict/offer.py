@@ -1,15 +1,14 @@
 """What `run` would give back of a traced start."""
 
-import os
 import re
-import shlex
 
+from wslgpu_doctor.advice.remedies import command_for
 from wslgpu_doctor.applications import BY_NAME
 from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.causes.no_bytecode import NO_BYTECODE
 from wslgpu_doctor.causes.weight_loading import WEIGHT_LOADING
 from wslgpu_doctor.model import Remedy, Report
-from wslgpu_doctor.plumbing.launchers import WRAPPERS
+from wslgpu_doctor.plumbing.launchers import WRAPPERS, program_name
 from wslgpu_doctor.plumbing.units import rough_duration
 
 _LEAST_SECONDS = 1
@@ -38,7 +37,7 @@ def run_offer(report: Report, *, with_cures: bool = True) -> Remedy | None:
     if (seconds := seconds + sum(allowed.values())) < _LEAST_SECONDS:
         return None
     # A very long command would fill the screen, and one with a masked name cannot be pasted.
-    command = shlex.join(program.command)
+    command = command_for(report, *program.command)
     command = command if len(command) <= _LONGEST_COMMAND and not re.search("[<~]", command) else "COMMAND"
     options = "".join(f"--allow {code} " for code in allowed)
     opening = "If you start it often, get" if report.fine else "Get"
@@ -59,7 +58,7 @@ def _cured(report: Report, grade: str) -> dict[str, float]:
 def _import_seconds(report: Report) -> float:
     """A spare stands in for the command's own Python, and not for one that a shell script or torchrun starts."""
     assert report.program
-    name, stalls = os.path.basename(report.program.command[0]), report.stalls_of(IMPORT.name, NO_BYTECODE.name)
+    name, stalls = program_name(report.program.command[0]), report.stalls_of(IMPORT.name, NO_BYTECODE.name)
     if any(each.forks_engine and name in each.programs for each in BY_NAME.values()):
         return sum(stall.seconds or 0 for stall in stalls if stall.stage == "launch" or not report.on_wsl)
     if not report.python or (name not in WRAPPERS and any(stage.name == "launch" for stage in report.stages)):

@@ -17,8 +17,8 @@ from wslgpu_doctor.remedy.proposal import propose, settings_of
 from wslgpu_doctor.remedy.speedup.conclusion import conclude
 from wslgpu_doctor.remedy.speedup.gains import Starts, cut_short_in, gain_between, trial_of
 from wslgpu_doctor.remedy.speedup.runner import Runner
-from wslgpu_doctor.system.linux.replayed_input import ReplayedInput
-from wslgpu_doctor.system.linux.user_files import UserFiles
+from wslgpu_doctor.system.replayed_input import ReplayedInput
+from wslgpu_doctor.system.user_files import UserFiles
 from wslgpu_doctor.verdict import judge
 
 # Twice as it is, once to fill the new caches, once to time them, and once without those that seem to gain nothing.

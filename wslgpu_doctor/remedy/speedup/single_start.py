@@ -1,7 +1,6 @@
 """`speedup` by default: one start, as typed and to its end, which fills the caches for the next."""
 
 import os
-import shutil
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -12,13 +11,14 @@ from wslgpu_doctor.model import MAX_CACHE_BYTES, Action, Comparison, Cure, Repor
 from wslgpu_doctor.packages.interpreter import find_environment
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.files import files_under
-from wslgpu_doctor.plumbing.launchers import PYTHON
+from wslgpu_doctor.plumbing.launchers import PYTHON, program_name
 from wslgpu_doctor.remedy import caches
 from wslgpu_doctor.remedy.foresight import foreseen_cures
 from wslgpu_doctor.remedy.proposal import propose, settings_of
 from wslgpu_doctor.remedy.speedup.conclusion import conclude_single
 from wslgpu_doctor.remedy.speedup.gains import cost
 from wslgpu_doctor.remedy.speedup.runner import Runner
+from wslgpu_doctor.system import native
 
 _WARM_BESIDE = Cure(
     code=PTX_JIT.code,
@@ -52,10 +52,10 @@ def single_start(runner: Runner) -> Comparison:
 
 def _python_of(runner: Runner) -> str | None:
     """The command's own, or the one beside a script such as torchrun. None stands for the one on PATH."""
-    program = shutil.which(runner.command[0], path=runner.subject.environ.get("PATH")) or ""
-    if PYTHON.fullmatch(os.path.basename(program)):
+    program = native.launching.find_program(runner.command[0], runner.subject.environ) or ""
+    if PYTHON.fullmatch(program_name(program)):
         return program
-    return shutil.which("python", path=os.path.dirname(program)) if program else None
+    return native.launching.find_program(os.path.join(os.path.dirname(program), "python"), {}) if program else None
 
 
 def _foreseen(runner: Runner) -> Iterator[Cure]:

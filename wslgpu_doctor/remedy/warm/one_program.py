@@ -12,7 +12,7 @@ from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.progress import Progress
 from wslgpu_doctor.remedy.result_check import compiled_frameworks
 from wslgpu_doctor.remedy.warm.compiling import checked, warm
-from wslgpu_doctor.system.linux.mappings import shares_files_and_user
+from wslgpu_doctor.system import native
 from wslgpu_doctor.system.resources import spare_cores
 from wslgpu_doctor.trace.attaching import attach
 
@@ -26,7 +26,7 @@ def warm_process(
     """The process finds each entry as it comes to that module, so it need not be restarted."""
     progress(f"looking at process {pid}")
     evidence = attach(pid, _GLANCE_SECONDS, environ)
-    if not shares_files_and_user(pid):
+    if not native.mappings.shares_files_and_user(pid):
         raise DoctorError(f"process {pid} has another user or container, and so another cache; run warm as it runs")
     if not (evidence.cache and evidence.program and evidence.program.opened_driver):
         raise DoctorError(f"process {pid} has not opened the GPU; `wslgpu-doctor attach {pid}` says what it is doing")

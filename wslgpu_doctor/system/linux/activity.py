@@ -4,7 +4,6 @@ import contextlib
 import os
 import platform
 import re
-import signal
 import struct
 import time
 from typing import NamedTuple, cast
@@ -16,8 +15,7 @@ from wslgpu_doctor.plumbing.files import read_bytes, read_text
 from wslgpu_doctor.system.linux.descriptors import descriptors
 from wslgpu_doctor.system.linux.sockets import Sockets
 
-# The hook answers it with the main thread's stack.
-STACK_SIGNAL = signal.SIGRTMAX - 3
+KNOWS_WAITS = True
 _BUSY_DISK_BYTES_PER_SECOND = 1e6
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 # A download that stands still for longer has stalled.
@@ -128,11 +126,6 @@ def waiting_for(pid: int) -> tuple[Wait | None, str]:
         return _reading(pid, call, arguments)
     lock = descriptors(pid).get(arguments[0], "") if call == "file-lock" and arguments else ""
     return cast("Wait | None", call), lock
-
-
-def catches(pid: int, number: int) -> bool:
-    caught = re.search(r"SigCgt:\s+(\w+)", read_text(f"/proc/{pid}/status"))
-    return bool(caught and int(caught[1], 16) >> (number - 1) & 1)
 
 
 def _reading(pid: int, call: str, arguments: list[int]) -> tuple[Wait, str]:

@@ -1,14 +1,20 @@
 """The files that processes have open, and who holds a lock."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import re
+import stat
+import struct
+from collections.abc import Iterator
 
 import psutil
 
 from wslgpu_doctor.model import UNSEEN_HOLDER
 from wslgpu_doctor.plumbing.files import read_text
+
+_STATX_BTIME = 0x800
 
 
 def descriptors(pid: int) -> dict[int, str]:
@@ -19,6 +25,22 @@ def descriptors(pid: int) -> dict[int, str]:
             with contextlib.suppress(OSError):
                 found[int(number)] = os.readlink(f"/proc/{pid}/fd/{number}")
     return found
+
+
+def written_files(pid: int) -> Iterator[tuple[str, int | None, int]]:
+    """Those that it can leave half written, each with its last change and its creation."""
+    for number, path in descriptors(pid).items():
+        match = re.search(r"flags:\s*(\d+)", read_text(f"/proc/{pid}/fdinfo/{number}"))
+        flags = int(match[1], 8) if match else 0
+        if number > 2 and flags & os.O_ACCMODE and not flags & os.O_APPEND:
+            with contextlib.suppress(OSError):
+                status = os.stat(f"/proc/{pid}/fd/{number}")
+                if (
+                    stat.S_ISREG(status.st_mode)
+                    and status.st_nlink
+                    and not path.startswith(("/dev/", "/proc/", "/sys/"))
+                ):
+                    yield path, status.st_mtime_ns, _birth(path)
 
 
 def lock_holder(path: str, waiter: int | None = None) -> str:
@@ -46,3 +68,13 @@ def _is_unlocked(path: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def _birth(path: str) -> int:
+    """Zero where the file system or the C library does not tell. os.stat has no such field on Linux."""
+    answer = ctypes.create_string_buffer(256)
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    if statx is None or statx(0, os.fsencode(path), 0, _STATX_BTIME, answer):
+        return 0
+    known, seconds, nanoseconds = struct.unpack_from("I76xqI", answer)
+    return int(seconds * 10**9 + nanoseconds) if known & _STATX_BTIME else 0

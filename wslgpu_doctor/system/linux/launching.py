@@ -7,10 +7,18 @@ import re
 import shlex
 import shutil
 import signal
-from collections.abc import Callable, Mapping, Sequence
-from typing import NoReturn
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 from wslgpu_doctor.plumbing.errors import DoctorError
+
+if TYPE_CHECKING:
+    import socket
+
+TERMINAL = "/dev/tty"
+PRIVATE_FILE = os.O_NOFOLLOW
 
 
 def starting_environment() -> dict[str, str]:
@@ -27,6 +35,24 @@ def has_gpu_driver() -> bool:
     return os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
 
 
+def is_ours(folder: Path) -> bool:
+    """A socket there can run code as this user. Under sudo, the home folder may be another's."""
+    with contextlib.suppress(OSError):
+        status = folder.lstat()
+        is_private = status.st_uid == os.geteuid() and not status.st_mode & 0o077
+        return is_private and folder.is_dir() and not folder.is_symlink()
+    return False
+
+
+def may_make(folder: Path) -> bool:
+    """What root makes in a user's home would be that user's, and could then run code as root."""
+    return next(each for each in folder.parents if each.exists()).stat().st_uid == os.geteuid()
+
+
+def find_program(name: str, environ: Mapping[str, str]) -> str | None:
+    return shutil.which(name, path=environ.get("PATH", os.defpath))
+
+
 def python_of_script(path: str) -> list[str]:
     """The Python on its #! line, and that one's options. Empty if it has none."""
     with open(path, "rb") as file:
@@ -36,7 +62,7 @@ def python_of_script(path: str) -> list[str]:
     return [found[1], *(found[2] or "").split()] if found else []
 
 
-def leave_beside(work: Callable[[], object]) -> None:
+def _leave_beside(work: Callable[[int], object], pid: int) -> None:
     """In a process that is no child of the program, holds none of its files and gets none of its signals."""
     if child := os.fork():
         # A caller that ignores SIGCHLD leaves nothing to wait for.
@@ -50,13 +76,18 @@ def leave_beside(work: Callable[[], object]) -> None:
             for number in map(int, os.listdir("/proc/self/fd")):
                 with contextlib.suppress(OSError):
                     os.dup2(nothing, number) if number <= 2 else os.close(number) if number != nothing else None
-            work()
+            work(pid)
     finally:
         os._exit(0)
 
 
-def become(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
-    """The program keeps this process, so its streams, signals and exit status need no passing on."""
+def become(command: Sequence[str], environ: Mapping[str, str], beside: Callable[[int], object] | None) -> NoReturn:
+    """The program keeps this process, so its streams, signals and exit status need no passing on.
+
+    `beside` gets the program's process.
+    """
+    if beside:
+        _leave_beside(beside, os.getpid())
     # Python ignores these for itself.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -67,12 +98,26 @@ def become(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
         os.execve(words[0], words, environ)
 
 
+def exit_as(status: int) -> NoReturn:
+    """Ends the tool as the traced program ended. Below zero, that was by a signal."""
+    if status < 0:
+        import resource
+
+        # The program's core dump is the one that matters, and ours could overwrite it.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if status != -signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    # Process 1 of a container cannot be killed from inside.
+    sys.exit(128 - status if status < 0 else status)
+
+
 def by_shell(command: Sequence[str], environ: Mapping[str, str], error: OSError, tool: str) -> list[str]:
     """For a command that could not be started: a shell runs a script that has no #! line itself."""
     from wslgpu_doctor.plumbing.masked_command import masked_command
 
     name = command[0]
-    path = shutil.which(name, path=environ.get("PATH", os.defpath))
+    path = find_program(name, environ)
     if path and error.errno == errno.ENOEXEC and not name.endswith(".py") and _is_text(path):
         return ["/bin/sh", path, *command[1:]]
     # A variable in front of the program, or a whole command in quotes, is taken for its name.
@@ -105,6 +150,16 @@ def read_into_cache(path: str, offset: int, size: int) -> None:
         os.sendfile(nothing.fileno(), file.fileno(), offset, size)
 
 
-def short_address(folder: int, name: str) -> str:
-    """A socket's address holds about a hundred bytes, and a home folder's path may be longer."""
-    return f"/proc/self/fd/{folder}/{name}"
+@contextlib.contextmanager
+def connected(path: Path, seconds: float) -> Iterator["socket.socket"]:
+    """To a spare's keeper. A socket's address holds about a hundred bytes, and a home folder's path may be longer."""
+    import socket
+
+    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with socket.socket(socket.AF_UNIX) as keeper:
+            keeper.settimeout(seconds)
+            keeper.connect(f"/proc/self/fd/{folder}/{path.name}")
+            yield keeper
+    finally:
+        os.close(folder)

@@ -4,6 +4,7 @@ import ipaddress
 import struct
 
 from wslgpu_doctor.plumbing.files import read_text
+from wslgpu_doctor.system.linux.descriptors import descriptors
 
 _ESTABLISHED, _CONNECTING, _LISTENING = "01", "02", "0A"
 
@@ -24,6 +25,10 @@ class Sockets:
             for name, (local, remote, state) in rows.items()
             if state in (_ESTABLISHED, _CONNECTING) and _port(local) not in self.listening.values()
         }
+
+    def owned_by(self, pid: int) -> set[str]:
+        """With its other open files. Empty for another user's process."""
+        return set(descriptors(pid).values())
 
     def peer(self, name: str) -> str:
         digits, _, port = self.outgoing[name].partition(":")

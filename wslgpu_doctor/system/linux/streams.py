@@ -1,147 +1,34 @@
-"""Passes the program's output on, byte for byte, and keeps its start and its end for the log reader."""
+"""The program's output on Linux: a file that the tool reads along, or a pipe or a terminal that it passes on."""
 
 import contextlib
 import fcntl
 import os
-import re
 import select
+import stat
 import subprocess
 import termios
-import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterator
 
-from wslgpu_doctor.plumbing.excerpt import Excerpt
+from wslgpu_doctor.system.streams import CHUNK_BYTES, POLL_SECONDS, FileStream, Listener, Stream
 
-_CHUNK_BYTES = 1 << 16
-_KEPT_BYTES = 256 * 1024
-_WAITING_WRITES = 1000
-_POLL_MILLISECONDS = 20
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_OWN_LINE = re.compile(rb"wslgpu-doctor: .*\n")
-# More than a pipe or a terminal can hold, so that all the program wrote is passed on, but not a daemon's endless talk.
-_MOST_BYTES_AFTER_EXIT = 2 << 20
 # It waits for the end of its standard input, and then copies the stream. The shell leaves at once, so there is no
 # child to wait for.
 _RESERVE = "exec 3<&0 4<&2 2>/dev/null; (read _ <&3; exec cat <&4) &"
 _OUTPUT_MODES, _LOCAL_MODES = 1, 3
 
-
-class Listener:
-    def __init__(self) -> None:
-        # The phrases to listen for, each with the times at which it was printed.
-        self.heard: dict[bytes, list[float]] = {}
-        # The latest whole lines, with their times, until they are taken.
-        self.lines: deque[tuple[float, bytes]] = deque(maxlen=_WAITING_WRITES)
-        self._on_line: Callable[[], object] | None = None
-        self._lock = threading.Lock()
-
-    def react(self, on_line: Callable[[], object] | None) -> None:
-        """It is called as soon as a line is whole, on the stream's own thread, and never after it is replaced."""
-        with self._lock:
-            self._on_line = on_line
-
-    def line_ended(self) -> None:
-        with self._lock:
-            if self._on_line:
-                self._on_line()
+is_one_stream = os.path.sameopenfile
 
 
-class Stream:
-    def __init__(self, target: int, source: int, program_end: int, listener: Listener) -> None:
-        self.target, self._source, self.program_end = target, source, program_end
-        self._listener, self._last_bytes, self._open_line = listener, b"", b""
-        self.last_output = 0.0
-        self.mid_line = False
-        # Why the program's output could not be written.
-        self.failure: OSError | None = None
-        # Held while writing, so that a remark never lands inside the program's own write.
-        self.lock = threading.Lock()
-        self.kept = Excerpt(_KEPT_BYTES)
-        self._exited = self._closed = False
-        self._thread = threading.Thread(target=self._run, daemon=True)
-
-    def start(self) -> None:
-        os.close(self.program_end)
-        self._thread.start()
-
-    def drain(self, seconds: float) -> bool:
-        """After the program's exit; True once done. A descendant may hold the stream open, so EOF is no sign."""
-        self._exited = True
-        self._thread.join(seconds)
-        return not self._thread.is_alive()
-
-    def follow_terminal(self, *, resumed: bool = False) -> None:
-        pass
-
-    @property
-    def is_full_screen(self) -> bool:
-        return False
-
-    def _run(self) -> None:
-        # A terminal ends with EIO. If the tool's own reader has gone, closing our end tells the program in turn.
-        with contextlib.suppress(OSError):
-            for data in self._chunks():
-                self.last_output = time.monotonic()
-                self.kept.add(data)
-                self._listen(data)
-                with self.lock:
-                    self._pass_on(data)
-                    self.mid_line = not data.endswith(b"\n")
-        self._close()
-
-    def _close(self) -> None:
-        self._closed = True
-        os.close(self._source)
-
-    def _listen(self, data: bytes) -> None:
-        if phrases := list(self._listener.heard):
-            # A phrase may be coloured, and may come in two writes.
-            earlier, text = _COLOUR.sub(b"", self._last_bytes), _COLOUR.sub(b"", self._last_bytes + data)
-            self._last_bytes = (self._last_bytes + data)[-4096:]
-            for phrase in phrases:
-                if text.count(phrase) > earlier.count(phrase):
-                    self._listener.heard[phrase].append(self.last_output)
-        whole, ends_line, rest = (self._open_line + data).rpartition(b"\n")
-        self._open_line = rest[-4096:]
-        if ends_line:
-            self._listener.lines.append((self.last_output, whole))
-            self._listener.line_ended()
-
-    def _chunks(self) -> Iterator[bytes]:
-        allowance = _MOST_BYTES_AFTER_EXIT
-        while allowance > 0:
-            exited = self._exited
-            if data := self._read():
-                yield data
-                # Each write of a talkative daemon counts as a large one, so it cannot hold the report up for long.
-                allowance -= max(len(data), 4096) if exited else 0
-            elif exited or data is None:
-                return
-
-    def _read(self) -> bytes | None:
-        """Empty if nothing came for a moment, and None at the end."""
-        raise NotImplementedError
-
-    def _pass_on(self, data: bytes) -> None:
-        raise NotImplementedError
+def stream_for(target: int, listener: Listener) -> Stream:
+    if stat.S_ISREG(os.fstat(target).st_mode) and os.access(path := f"/proc/self/fd/{target}", os.R_OK):
+        return FileStream(target, path, listener)
+    return TerminalStream(target, listener) if os.isatty(target) else PipeStream(target, listener)
 
 
-class FileStream(Stream):
-    """The program gets the file itself, in which it may seek, and the tool reads along."""
-
-    def __init__(self, target: int, listener: Listener) -> None:
-        super().__init__(target, os.open(f"/proc/self/fd/{target}", os.O_RDONLY), os.dup(target), listener)
-        os.lseek(self._source, 0, os.SEEK_END)
-
-    def _read(self) -> bytes:
-        if not (data := os.read(self._source, _CHUNK_BYTES)) and not self._exited:
-            time.sleep(_POLL_MILLISECONDS / 1000)
-        return _OWN_LINE.sub(b"", data)
-
-    def _pass_on(self, data: bytes) -> None:
-        pass
+def can_be_read(pipe: int, seconds: float) -> bool:
+    """Whether a read would return at once."""
+    poller = select.poll()
+    poller.register(pipe, select.POLLIN)
+    return bool(poller.poll(seconds * 1000))
 
 
 class PipeStream(Stream):
@@ -149,8 +36,6 @@ class PipeStream(Stream):
 
     def __init__(self, target: int, listener: Listener, ends: tuple[int, int] | None = None) -> None:
         super().__init__(target, *(ends or os.pipe()), listener)
-        self._poller = select.poll()
-        self._poller.register(self._source, select.POLLIN)
         waiting_end, self._lifeline = os.pipe()
         subprocess.run(
             ["/bin/sh", "-c", _RESERVE],
@@ -168,7 +53,7 @@ class PipeStream(Stream):
         os.close(self._lifeline)
 
     def _read(self) -> bytes | None:
-        return os.read(self._source, _CHUNK_BYTES) or None if self._poller.poll(_POLL_MILLISECONDS) else b""
+        return os.read(self._source, CHUNK_BYTES) or None if can_be_read(self._source, POLL_SECONDS) else b""
 
     def _pass_on(self, data: bytes) -> None:
         while data:

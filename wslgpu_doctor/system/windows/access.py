@@ -46,7 +46,7 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def lock_holder(path: str) -> str:
+def lock_holder(path: str, waiter: int | None = None) -> str:
     """Windows tells that a file is open, and not who has it."""
     return UNSEEN_HOLDER if _error_of_opening(path, _READ_DATA, _SHARE_NOTHING) == _SHARING_VIOLATION else ""
 

@@ -12,7 +12,7 @@ from ctypes.wintypes import BOOL, DWORD, HANDLE, INT, LPCWSTR, LPVOID
 import psutil
 
 from wslgpu_doctor.plumbing.excerpt import Excerpt
-from wslgpu_doctor.system.windows.win32 import close_handle, function
+from wslgpu_doctor.system.windows.win32 import close_handle, function, opened_process
 
 _CREATE_SUSPENDED = 0x4
 _EXTENDED_LIMIT_INFORMATION = 9
@@ -28,7 +28,6 @@ _PRINT = "import os, sys; print(); print(*(os.getenv(name, '') for name in sys.a
 
 _create_job = function("kernel32", "CreateJobObjectW", HANDLE, LPVOID, LPCWSTR)
 _set_limits = function("kernel32", "SetInformationJobObject", BOOL, HANDLE, INT, LPVOID, DWORD)
-_open_process = function("kernel32", "OpenProcess", HANDLE, DWORD, BOOL, DWORD)
 _assign = function("kernel32", "AssignProcessToJobObject", BOOL, HANDLE, HANDLE)
 # Windows cannot wait on several anonymous pipes, so a thread reads each and sets this.
 _printed = threading.Event()
@@ -69,9 +68,8 @@ class ProcessTree:
                 creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP,
             )
             stack.callback(self.process.kill)
-            handle = _open_process(_PROCESS_SET_QUOTA | _PROCESS_TERMINATE, False, self.process.pid)
-            stack.callback(close_handle, handle)
-            _assign(job, handle)
+            with opened_process(self.process.pid, _PROCESS_SET_QUOTA | _PROCESS_TERMINATE) as handle:
+                _assign(job, handle)
             psutil.Process(self.process.pid).resume()
             self._reader = threading.Thread(target=self._read, args=[output], daemon=True)
             self._reader.start()

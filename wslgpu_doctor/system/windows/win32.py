@@ -1,11 +1,15 @@
 """The Windows functions that the standard library does not wrap."""
 
+import contextlib
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ctypes import wintypes
 from typing import Any
 
 INVALID_HANDLE = wintypes.HANDLE(-1).value
+LONGEST_PATH = 32768
+# The rights to ask about a process, and to read its memory.
+READ_MEMORY = 0x410
 
 
 def function(library: str, name: str, result: Any, *arguments: Any, checked: bool = True) -> Callable[..., Any]:
@@ -22,3 +26,32 @@ def function(library: str, name: str, result: Any, *arguments: Any, checked: boo
 
 
 close_handle = function("kernel32", "CloseHandle", wintypes.BOOL, wintypes.HANDLE)
+_open_process = function("kernel32", "OpenProcess", wintypes.HANDLE, wintypes.DWORD, wintypes.BOOL, wintypes.DWORD)
+_module_path = function(
+    "kernel32", "K32GetModuleFileNameExW", wintypes.DWORD, *[wintypes.HANDLE] * 2, wintypes.LPWSTR, wintypes.DWORD
+)
+_final_path = function(
+    "kernel32", "GetFinalPathNameByHandleW", wintypes.DWORD, wintypes.HANDLE, wintypes.LPWSTR, *[wintypes.DWORD] * 2
+)
+
+
+@contextlib.contextmanager
+def opened_process(pid: int, rights: int) -> Iterator[int]:
+    handle = _open_process(rights, False, pid)
+    try:
+        yield handle
+    finally:
+        close_handle(handle)
+
+
+def path_of_module(process: int, module: int | None) -> str:
+    """None stands for the program itself."""
+    path = ctypes.create_unicode_buffer(LONGEST_PATH)
+    _module_path(process, module, path, len(path))
+    return path.value
+
+
+def path_of_file(handle: int) -> str:
+    path = ctypes.create_unicode_buffer(LONGEST_PATH)
+    _final_path(handle, path, len(path), 0)
+    return path.value.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")

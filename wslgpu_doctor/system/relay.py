@@ -2,24 +2,19 @@
 
 import contextlib
 import os
-import stat
 from collections.abc import Iterator
 
-from wslgpu_doctor.system.linux.streams import FileStream, Listener, PipeStream, Stream, TerminalStream
+from wslgpu_doctor.system import native
+from wslgpu_doctor.system.streams import Listener
 
 
 class Relay:
     def __init__(self) -> None:
         self.listener = Listener()
-        self.stdout = self._stream(1)
+        self.stdout = native.streams.stream_for(1, self.listener)
         # Only a single stream keeps the two in order.
-        self.stderr = self.stdout if os.path.sameopenfile(1, 2) else self._stream(2)
+        self.stderr = self.stdout if native.streams.is_one_stream(1, 2) else native.streams.stream_for(2, self.listener)
         self.streams = list(dict.fromkeys([self.stdout, self.stderr]))
-
-    def _stream(self, target: int) -> Stream:
-        if stat.S_ISREG(os.fstat(target).st_mode) and os.access(f"/proc/self/fd/{target}", os.R_OK):
-            return FileStream(target, self.listener)
-        return TerminalStream(target, self.listener) if os.isatty(target) else PipeStream(target, self.listener)
 
     @property
     def last_output(self) -> float:

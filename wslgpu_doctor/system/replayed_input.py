@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-import select
 import shutil
 import stat
 import tempfile
 import threading
 from collections.abc import Iterator
 from typing import IO
+
+from wslgpu_doctor.system import native
 
 
 class ReplayedInput(contextlib.AbstractContextManager["ReplayedInput"]):
@@ -32,24 +33,27 @@ class ReplayedInput(contextlib.AbstractContextManager["ReplayedInput"]):
             yield None
             return
         reading, writing = os.pipe()
-        stop_reading, stop = os.pipe()
-        feeder = threading.Thread(target=self._feed, args=(self._record, writing, stop_reading), daemon=True)
+        stop = threading.Event()
+        feeder = threading.Thread(target=self._feed, args=(self._record, writing, stop), daemon=True)
         feeder.start()
         try:
             yield reading
         finally:
             os.close(reading)
-            os.close(stop)
+            stop.set()
             # A background job of the program's may hold the pipe open.
             feeder.join(1)
 
     @staticmethod
-    def _feed(record: IO[bytes], writing: int, stop: int) -> None:
-        with contextlib.suppress(BrokenPipeError), open(stop, "rb"), open(writing, "wb") as pipe:
+    def _feed(record: IO[bytes], writing: int, stop: threading.Event) -> None:
+        with contextlib.suppress(OSError), open(writing, "wb") as pipe:
             record.seek(0)
             shutil.copyfileobj(record, pipe)
             pipe.flush()
-            while stop not in select.select([0, stop], [], [])[0] and (data := os.read(0, 1 << 16)):
-                record.write(data)
-                pipe.write(data)
-                pipe.flush()
+            while not stop.is_set():
+                if native.streams.can_be_read(0, 0.05):
+                    if not (data := os.read(0, 1 << 16)):
+                        return
+                    record.write(data)
+                    pipe.write(data)
+                    pipe.flush()

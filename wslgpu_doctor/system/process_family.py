@@ -1,20 +1,18 @@
 """A program and all that it has started, frozen and killed as one."""
 
 import contextlib
-import os
-import signal
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import psutil
 
-from wslgpu_doctor.plumbing.files import read_bytes
+from wslgpu_doctor.system import native
 
 # The real work runs in a container or on another machine, and would outlive these.
-REMOTE_CLIENTS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "srun")
+REMOTE_CLIENTS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "srun", "wsl")
 # They remove the others' shared memory once those have gone, and then end by themselves.
-_CLEANERS = (b"resource_tracker import", b"semaphore_tracker import", b"torch_shm_manager")
+_CLEANERS = ("resource_tracker import", "semaphore_tracker import", "torch_shm_manager")
 _STANDING = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
 _FREEZING_SECONDS, _CLEANING_SECONDS = 1, 2
 # The driver takes seconds to give a large model's memory back.
@@ -24,7 +22,7 @@ _DYING_SECONDS = 60
 class ProcessFamily:
     def __init__(self, pid: int, marker: str) -> None:
         """An orphan can no longer be found by its parent, but has the `marker` among its variables."""
-        self._root, self._marker = psutil.Process(pid), os.fsencode(marker)
+        self._root, self._marker = psutil.Process(pid), marker
         self._frozen: list[psutil.Process] = []
         # The thread that reads the program's output freezes it too.
         self._lock = threading.Lock()
@@ -34,32 +32,32 @@ class ProcessFamily:
         with self._lock:
             new = [] if self._frozen else [self._root]
             while new := new or [each for each in self._members() if each not in self._frozen]:
-                _send(new, signal.SIGSTOP)
+                _send(new, psutil.Process.suspend)
                 self._frozen += new
-                _wait(new, _STANDING, _FREEZING_SECONDS)
+                _wait(new, _STANDING, _FREEZING_SECONDS * native.activity.KNOWS_WAITS)
                 new = []
             return list(filter(is_alive, self._frozen))
 
     def thaw(self) -> None:
         """Children first, so that a shell never sees its job stopped."""
         with self._lock:
-            _send(reversed(self._frozen), signal.SIGCONT)
+            _send(reversed(self._frozen), psutil.Process.resume)
             self._frozen = []
 
     def kill(self) -> None:
         """With no chance to run a handler, which might save an early checkpoint over a good one."""
         members = self.freeze()
-        cleaners = [each for each in members if any(map(read_bytes(f"/proc/{each.pid}/cmdline").count, _CLEANERS))]
+        cleaners = list(filter(_is_cleaner, members))
         others = [each for each in members if each not in cleaners]
-        _send(others, signal.SIGKILL)
+        _send(others, psutil.Process.kill)
         self.thaw()
         _wait(others, (), _DYING_SECONDS)
         _wait(cleaners, (), _CLEANING_SECONDS)
-        _send(cleaners, signal.SIGKILL)
+        _send(cleaners, psutil.Process.kill)
 
     def _members(self) -> list[psutil.Process]:
         found: list[psutil.Process] = []
-        marked = (each for each in psutil.process_iter() if self._marker in read_bytes(f"/proc/{each.pid}/environ"))
+        marked = (each for each in psutil.process_iter() if native.identity.has_in_variables(each.pid, self._marker))
         for process in (self._root, *marked):
             with contextlib.suppress(psutil.Error):
                 found += [] if process in found else [process, *process.children(recursive=True)]
@@ -70,8 +68,8 @@ def out_of_reach(processes: Iterable[psutil.Process]) -> str | None:
     """The name of one whose work can be neither seen nor stopped from here."""
     for process in processes:
         with contextlib.suppress(psutil.Error):
-            if process.name() in REMOTE_CLIENTS or os.geteuid() not in (0, *process.uids()[::2]):
-                return process.name()
+            if (name := native.identity.name_of(process)) in REMOTE_CLIENTS or not native.identity.is_own(process):
+                return name or "a protected process"
     return None
 
 
@@ -82,10 +80,16 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _send(processes: Iterable[psutil.Process], number: int) -> None:
+def _is_cleaner(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return any(map(" ".join(process.cmdline()).count, _CLEANERS))
+    return False
+
+
+def _send(processes: Iterable[psutil.Process], action: Callable[[psutil.Process], None]) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):
-            process.send_signal(number)
+            action(process)
 
 
 def _wait(processes: Iterable[psutil.Process], states: tuple[str, ...], seconds: float) -> None:

@@ -1,20 +1,17 @@
 """What stopping a program would cost: a file that it is still writing, or a good one that it has replaced."""
 
 import contextlib
-import ctypes
 import os
 import re
 import stat
-import struct
 import tempfile
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
-from wslgpu_doctor.plumbing.files import read_text
-from wslgpu_doctor.system.linux.descriptors import descriptors
+from wslgpu_doctor.system import native
 
 # Files that are of use however early they end, by their names: logs, locks, caches, and databases with a journal.
 _HARMLESS = re.compile(
@@ -31,7 +28,6 @@ _NOT_THE_USERS = re.compile(r"\..*|__pycache__|site-packages|node_modules|wandb"
 _LISTING_SECONDS, _MOST_FILES, _MOST_IN_A_FOLDER = 0.2, 10_000, 1000
 # File times come from a coarser clock.
 _CLOCK_SLACK_NANOSECONDS = 20_000_000
-_STATX_BTIME = 0x800
 
 
 class OpenFile(NamedTuple):
@@ -70,28 +66,14 @@ class UserFiles:
         return None
 
     def being_written(self, pids: Iterable[int]) -> list[OpenFile]:
+        """Raises PermissionError if they cannot be seen."""
         found = []
-        for pid in pids:
-            for number, path in descriptors(pid).items():
-                if number > 2 and (modified := _written_through(pid, number, path)) >= self._since:
-                    passing = _TABLE.search(path) or os.path.basename(path).startswith(tempfile.gettempprefix())
-                    is_old = path in self._before or 0 < _birth(path) < self._since
-                    found.append(OpenFile(path, modified, expendable=bool(passing) and not is_old))
+        for path, modified, born in chain.from_iterable(map(native.descriptors.written_files, pids)):
+            if not _HARMLESS.search(name := os.path.basename(path)) and (modified is None or modified >= self._since):
+                passing = _TABLE.search(path) or name.startswith(tempfile.gettempprefix())
+                is_old = path in self._before or 0 < born < self._since
+                found.append(OpenFile(path, modified or self._since, expendable=bool(passing) and not is_old))
         return sorted(found, key=lambda file: file.expendable)
-
-
-def _written_through(pid: int, number: int, path: str) -> int:
-    """When the file was last changed. Zero if this descriptor cannot leave it half written."""
-    match = re.search(r"flags:\s*(\d+)", read_text(f"/proc/{pid}/fdinfo/{number}"))
-    flags = int(match[1], 8) if match else 0
-    if not flags & os.O_ACCMODE or flags & os.O_APPEND or _HARMLESS.search(os.path.basename(path)):
-        return 0
-    try:
-        status = os.stat(f"/proc/{pid}/fd/{number}")
-    except OSError:
-        return 0
-    is_kept = stat.S_ISREG(status.st_mode) and status.st_nlink and not path.startswith(("/dev/", "/proc/", "/sys/"))
-    return status.st_mtime_ns if is_kept else 0
 
 
 def _listing(roots: Iterable[str]) -> Iterator[tuple[str, tuple[int, int]]]:
@@ -107,13 +89,3 @@ def _listing(roots: Iterable[str]) -> Iterator[tuple[str, tuple[int, int]]]:
                 with os.scandir(path) as entries:
                     own = islice(entries, _MOST_IN_A_FOLDER)
                     waiting += (entry.path for entry in own if not _NOT_THE_USERS.fullmatch(entry.name))
-
-
-def _birth(path: str) -> int:
-    """Zero where the file system or the C library does not tell. os.stat has no such field on Linux."""
-    answer = ctypes.create_string_buffer(256)
-    statx = getattr(ctypes.CDLL(None), "statx", None)
-    if statx is None or statx(0, os.fsencode(path), 0, _STATX_BTIME, answer):
-        return 0
-    known, seconds, nanoseconds = struct.unpack_from("I76xqI", answer)
-    return int(seconds * 10**9 + nanoseconds) if known & _STATX_BTIME else 0

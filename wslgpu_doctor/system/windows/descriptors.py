@@ -1,0 +1,95 @@
+"""The files that a process has open. psutil's list lacks their modes, and is documented to lack drives other than C."""
+
+import contextlib
+import ctypes
+import msvcrt
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from ctypes.wintypes import BOOL, DWORD, HANDLE, INT, LONG, LPVOID, ULONG
+from typing import NamedTuple
+
+import psutil
+
+from wslgpu_doctor.system.windows.win32 import close_handle, function, opened_process, path_of_file
+
+_DUPLICATE_HANDLES, _SAME_ACCESS = 0x40, 0x2
+_THIS_PROCESS, _DISK_FILE, _WRITE_DATA = -1, 1, 0x2
+# Handles are multiples of four, and the lowest that is free is used. So a gap this long is the end of the table.
+_LONGEST_GAP = 2048
+_PATIENCE_SECONDS = 2
+
+_duplicate = function("kernel32", "DuplicateHandle", BOOL, *[HANDLE] * 3, LPVOID, DWORD, BOOL, DWORD, checked=False)
+_file_type = function("kernel32", "GetFileType", DWORD, HANDLE, checked=False)
+_query_object = function("ntdll", "NtQueryObject", LONG, HANDLE, INT, LPVOID, ULONG, LPVOID, checked=False)
+
+
+class File(NamedTuple):
+    path: str
+    status: os.stat_result
+    is_writable: bool
+
+
+def open_files(pid: int) -> list[File] | None:
+    """None if they cannot be seen.
+
+    The process is suspended meanwhile. Otherwise it could close a file and fail to rename it, since our copy is open.
+    """
+    found: list[list[File]] = []
+
+    def read() -> None:
+        with contextlib.suppress(OSError), opened_process(pid, _DUPLICATE_HANDLES) as source:
+            found.append(list(filter(None, map(_file, _copies(source)))))
+
+    # A question about a pipe can block while another call waits on it.
+    reader = threading.Thread(target=read, daemon=True)
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        try:
+            process.suspend()
+            reader.start()
+            reader.join(_PATIENCE_SECONDS)
+        finally:
+            process.resume()
+    return found[0] if found else None
+
+
+def written_files(pid: int) -> Iterator[tuple[str, int | None, int]]:
+    """Those that it can leave half written, each with its last change, if that is known, and its creation.
+
+    Windows may update a file's time only when it is closed. Raises PermissionError if they cannot be seen.
+    """
+    if (files := open_files(pid)) is None and psutil.pid_exists(pid):
+        raise PermissionError
+    streams = [os.fstat(number) for number in (1, 2)]
+    for path, status, is_writable in files or ():
+        if is_writable and not any(os.path.samestat(status, each) for each in streams):
+            yield path, None, getattr(status, "st_birthtime_ns", status.st_ctime_ns)
+
+
+def _copies(source: int) -> Iterator[int]:
+    number = last = 0
+    copy = HANDLE()
+    while (number := number + 4) <= last + 4 * _LONGEST_GAP:
+        if _duplicate(source, number, _THIS_PROCESS, ctypes.byref(copy), 0, False, _SAME_ACCESS) and copy.value:
+            last = number
+            yield copy.value
+
+
+def _file(handle: int) -> File | None:
+    """It closes the handle."""
+    if _file_type(handle) != _DISK_FILE:
+        close_handle(handle)
+        return None
+    # PUBLIC_OBJECT_BASIC_INFORMATION, whose second field has the rights.
+    facts = (ULONG * 14)()
+    is_writable = bool(_query_object(handle, 0, facts, ctypes.sizeof(facts), None) or facts[1] & _WRITE_DATA)
+    descriptor = msvcrt.open_osfhandle(handle, os.O_RDONLY)
+    try:
+        status = os.fstat(descriptor)
+        return File(path_of_file(handle), status, is_writable) if stat.S_ISREG(status.st_mode) else None
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
