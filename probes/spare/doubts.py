@@ -6,10 +6,11 @@ import os
 import re
 import sys
 
-from . import linux, stamps
+from . import stamps
 from .effects import ANY
 from .imports import OWN, kind_of
 from .outline import Outline
+from .own_system import system
 from .plan import other_sources
 
 TYPE_CHECKING = False
@@ -38,7 +39,9 @@ def about_import(plan: Plan, index: int, facts: Facts, last: Start) -> str:
         return "logs, and the program would show that"
     for path, stamp in facts["files"].items():
         # The program may write it anew before each import. A package's own settings and caches lie in hidden folders.
-        if stamps.is_newer(stamp, last["started"]) and "/." not in os.path.dirname(path.replace(os.getcwd(), "", 1)):
+        if stamps.is_newer(stamp, last["started"]) and f"{os.sep}." not in os.path.dirname(
+            path.replace(os.getcwd(), "", 1)
+        ):
             return f"reads {stamps.short_name(path)}, which has changed since the last start began"
     return _depends_on_program(plan["imports"][: index + 1], plan["summary"], facts)
 
@@ -81,7 +84,7 @@ def _first_read(names: Collection[bytes], loaded: list[Facts]) -> bytes | None:
                 return name
     # A short name is a part of many texts, so it counts only as a whole one.
     texts = {name if len(name) >= _DISTINCT_NAME else b"\0" + name + b"\0": name for name in names}
-    found = (linux.has_text(library, list(texts)) for facts in loaded for library in facts["libraries"] if texts)
+    found = (system.has_text(library, list(texts)) for facts in loaded for library in facts["libraries"] if texts)
     return next((texts[text] for text in found if text), None)
 
 

@@ -20,6 +20,8 @@ METHOD = "VLLM_WORKER_MULTIPROC_METHOD"
 
 def suits(arguments: list[str]) -> bool:
     """NVML does not survive a fork under WSL, which only newer releases of vLLM know."""
+    if sys.platform != "linux":
+        return False
     is_vllm = os.path.basename(arguments[0]) == "vllm" and arguments[1:2] == ["serve"]
     return is_vllm and METHOD not in os.environ and "microsoft" not in os.uname().release.lower()
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import _signal
 import os
 import sys
 
-from . import linux, nvidia, stamps
+from . import nvidia, stamps
+from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,10 +17,24 @@ if TYPE_CHECKING:
 
 _CHANGING = ("remove", "unlink", "rmdir", "truncate", "chmod", "chown", "utime", "mkfifo")
 _CHANGING_TWO = ("rename", "replace", "link", "symlink")
-_STARTING = ("system", "fork", "forkpty", "execv", "execve", "kill", "chdir", "fchdir")
+_STARTING = (
+    "system",
+    "fork",
+    "forkpty",
+    "execv",
+    "execve",
+    "spawnv",
+    "spawnve",
+    "startfile",
+    "kill",
+    "chdir",
+    "fchdir",
+)
+# On Windows, os.path has shorter ways than stat.
+_LOOKING = ("stat", "lstat", "access", "_isdir", "_path_isdir", "_path_isfile", "_path_exists", "_path_lexists")
 # Programs that only answer a question, as ctypes and platform ask them.
 _HARMLESS_PROGRAMS = (b"ldconfig", b"uname", b"lscpu", b"objdump", b"gcc", b"cc", b"ld", b"file", b"getconf")
-_VERSION_OPTIONS = (b"--version", b"-version", b"version")
+_VERSION_OPTIONS = (b"--version", b"-version", b"version", b"ver")
 # The bit of O_TMPFILE, which some builds of Python lack.
 _NAMELESS = 0o20000000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -35,16 +49,16 @@ class Guard:
         self._seen: set[tuple[str, str]] = set()
         self._made: set[str] = set()
         self._code: set[str] = set()
-        self._descriptors = set(linux.descriptors())
+        self._descriptors = set(system.descriptors())
         self.nvml = nvidia.Nvml()
         self._of_nvml: set[int] = set()
-        self._cache = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "")
-        self._temporary = (os.path.join(os.environ.get("TMPDIR") or "/tmp", ""), "/dev/shm/")
+        self._cache = _as_folder(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        self._temporary = [*map(_as_folder, system.temporary_folders())]
         self._folder = os.getcwd()
         self.watchers: dict[str, dict[str, Callable[..., object]]] = {
             "builtins": {"open": self._opening},
-            "posix": {
-                **dict.fromkeys(("stat", "lstat", "access"), self._looking),
+            os.name: {
+                **dict.fromkeys(_LOOKING, self._looking),
                 **dict.fromkeys(("listdir", "scandir"), self._listing),
                 **dict.fromkeys(_CHANGING, self._changing),
                 **dict.fromkeys(_CHANGING_TWO, self._changing_two),
@@ -54,6 +68,7 @@ class Guard:
                 "mkdir": self._making,
             },
             "_posixsubprocess": {"fork_exec": self._starting},
+            "_winapi": {"CreateProcess": lambda _, line, *__: self._starting(line.replace('"', " ").split())},
             "_socket": {"getaddrinfo": self.connecting},
             "_sqlite3": {"connect": lambda path, *_, **__: None if path == ":memory:" else self._changing(path)},
         }
@@ -81,18 +96,18 @@ class Guard:
 
     def finish(self, captures: set[str]) -> Facts:
         """The facts of one import. `captures` are what its standard streams lead to."""
-        opened = {number: target for number, target in linux.descriptors().items() if number not in self._descriptors}
-        if linux.gpu_descriptors() != self._of_nvml:
+        opened = {number: target for number, target in system.descriptors().items() if number not in self._descriptors}
+        if system.gpu_descriptors() != self._of_nvml:
             self.let_go_of_gpu()
             self.nvml.take_up()
-            self._of_nvml = linux.gpu_descriptors()
-        if len(sys._current_frames()) > 1 or _signal.getitimer(_signal.ITIMER_REAL)[0]:
-            self.refuse("starts a thread or a timer")
-        if linux.has_children() or any(target.startswith("socket:") for target in opened.values()):
-            self.refuse("starts a process or opens a socket")
+            self._of_nvml = system.gpu_descriptors()
+        if len(sys._current_frames()) > 1:
+            self.refuse("starts a thread")
+        if system.runs_in_background() or any(target.startswith("socket:") for target in opened.values()):
+            self.refuse("starts a process or a timer, or opens a socket")
         if captures & set(opened.values()):
             self.refuse("keeps a copy of a standard stream")
-        libraries = linux.mapped_code() - self._code
+        libraries = system.mapped_code() - self._code
         self._code |= libraries
         for library in libraries:
             self._looking(library)
@@ -102,15 +117,15 @@ class Guard:
             facts["folders"].pop(path, None)
         # Every start waits for these to be checked, and the list of an installed folder tells what it lacks.
         for path in [path for path, stamp in facts["files"].items() if stamp in (None, "folder")]:
-            if "-packages/" in path and ("folders", os.path.dirname(path)) in self._seen:
+            if f"-packages{os.sep}" in path and ("folders", os.path.dirname(path)) in self._seen:
                 del facts["files"][path]
-        facts["libraries"], facts["descriptors"] = libraries, set(linux.descriptors()) - {0, 1, 2}
+        facts["libraries"], facts["descriptors"] = libraries, set(system.descriptors()) - {0, 1, 2}
         return facts
 
     def let_go_of_gpu(self) -> None:
-        if linux.gpu_descriptors():
+        if system.gpu_descriptors():
             self.nvml.put_down()
-        if linux.gpu_descriptors():
+        if system.gpu_descriptors():
             self.refuse("opens the GPU")
 
     def finding(self, name: str, *_: object, **__: object) -> None:
@@ -157,9 +172,9 @@ class Guard:
         self._note(self._path(path or "."), "folders", stamps.of_folder)
 
     def _note(self, path: str, kind: Literal["files", "folders"], stamp: Callable[[str], Any]) -> None:
-        if path == "/dev/tty":
+        if path in system.TERMINALS or os.path.basename(path).lower() in system.TERMINALS:
             self.refuse("uses the terminal")
-        if (kind, path) not in self._seen and not (linux.is_special(path) or _is_bytecode(path)):
+        if (kind, path) not in self._seen and not (system.is_special(path) or _is_bytecode(path)):
             self._seen.add((kind, path))
             self.facts[kind][path] = stamp(path)
 
@@ -174,24 +189,29 @@ class Guard:
     def _changing(self, path: Any, *_: object, **options: Any) -> None:
         """It may change its caches, and make temporary files."""
         path = self._path(path, options.get("dir_fd"))
-        if path in ("/dev/", os.devnull) or _is_bytecode(path) or self._is_made(path):
+        if path in ("/dev/", os.path.join(self._folder, os.devnull)) or _is_bytecode(path) or self._is_made(path):
             return
-        place = next((each for each in (self._cache, *self._temporary) if path.startswith(each)), None)
-        in_project = place and self._folder.startswith(place) and path.startswith(self._folder + "/")
+        place = next((each for each in (self._cache, *self._temporary) if _as_folder(path).startswith(each)), None)
+        project = _as_folder(self._folder)
+        in_project = place and _as_folder(path).startswith(project) and project.startswith(place) and project != place
         if not place or in_project or (place != self._cache and stamps.of_file(path)):
             self.refuse("writes a file")
         self._made.add(path)
 
     def _is_made(self, path: str) -> bool:
-        return any(os.path.join(path, "").startswith(each + "/") for each in self._made)
+        return any(os.path.join(path, "").startswith(each + os.sep) for each in self._made)
 
     def _path(self, path: Any, folder: int | None = None) -> str:
         """A descriptor was seen when it was opened."""
         if isinstance(path, int):
             return "/dev/"
         return os.path.normpath(
-            os.path.join(self._folder if folder is None else linux.descriptors()[folder], os.fsdecode(path))
+            os.path.join(self._folder if folder is None else system.descriptors()[folder], os.fsdecode(path))
         )
+
+
+def _as_folder(path: str) -> str:
+    return os.path.join(os.path.normcase(os.path.normpath(path)), "")
 
 
 def _no_facts() -> Facts:
@@ -210,4 +230,4 @@ def _no_facts() -> Facts:
 
 
 def _is_bytecode(path: str) -> bool:
-    return "/__pycache__/" in f"{path}/" or path.startswith(getattr(sys, "pycache_prefix", None) or "\0")
+    return "__pycache__" in path.split(os.sep) or path.startswith(getattr(sys, "pycache_prefix", None) or "\0")

@@ -9,84 +9,107 @@ import sys
 import time
 
 from .. import events
-from . import forking, linux, messages, stamps
-from .address import Address, socket_path
-from .imports import ImportLog, variables
+from . import forking, messages, stamps
+from .imports import ImportLog
+from .own_system import system
+from .place import socket_path
+
+if sys.platform == "win32":
+    from .windows.address import Address, connect
+    from .windows.processes import leave_keeper, resume, start_plainly
+else:
+    from .linux.address import Address, connect
+    from .linux.processes import leave_keeper, resume, start_plainly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, NoReturn
+    from typing import Any
 
     from .records import Plan, Start
 
-_LEARNING = "learn"
 # The spare relies on how Python starts and imports, which a new release may change.
 _NEWEST = (3, 15)
 
 
 def start(settings: str, modules: set[str], forget: Callable[[], None]) -> None:
     """Returns when the program is to begin in this process. `modules` are those that Python itself has loaded."""
-    launched, handed_on, idle_seconds, path = os.fsdecode(bytes.fromhex(settings)).split(" ", 3)
-    if launched == _LEARNING:
-        forks = forking.suits(sys.argv)
-        forget()
-        ImportLog(path, forks=forks)
+    role, age, handed_on, idle_seconds, path = os.fsdecode(bytes.fromhex(settings)).split(" ", 4)
+    events.Channel.path, events.Channel.clock = path, time.monotonic
+    on_interrupt, keeper = _signal.getsignal(_signal.SIGINT), None
+
+    def keep(address: Address, now: Start, served_by: Plan | None) -> None:
+        if keeper:
+            keeper.close()
+        _signal.signal(_signal.SIGINT, on_interrupt)
+        _keep(address, now, served_by, float(idle_seconds), forget)
+
+    if role != "start":
+        resume(role, path, forget, keep)
         return
-    events.Channel.path = path
     messages.note("python", sys.executable)
-    now = _describe(modules, float(launched), time.monotonic() - float(handed_on))
+    # By the wall clock, since two Pythons on Windows may have no other in common.
+    lead = time.time() - float(handed_on)
+    now = _describe(modules, time.monotonic() - lead - float(age), lead)
     why_not = _why_no_spare(now)
     if why_not:
         messages.note("plain", why_not)
         forget()
         return
-    keeper, place = _socket.socket(_socket.AF_UNIX), socket_path(path, now["program"])
+    place = socket_path(path, now["program"])
     # Until the program begins, Ctrl-C has no line of it to show.
-    on_interrupt = _signal.getsignal(_signal.SIGINT)
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN if on_interrupt == _signal.SIG_IGN else _signal.SIG_DFL)
     try:
-        answer, detail = _ask(keeper, place, now)
+        keeper, answer, detail = _ask(place, now)
         if answer != "yes":
-            messages.note("plain", detail or "no spare was waiting" + " in this terminal" * bool(linux.terminal()))
+            messages.note("plain", detail or "no spare was waiting" + " in this terminal" * bool(system.terminal()))
         # The keeper that is there stays, if this start is bound to fail.
         address = None if answer == "stay" else Address(place)
-        if address and _fork_keeper(address):
-            keeper.close()
-            _signal.signal(_signal.SIGINT, on_interrupt)
-            _keep(address, now, detail if answer == "yes" else None, float(idle_seconds), forget)
+        served_by = detail if answer == "yes" else None
+        if address and leave_keeper(address, now, served_by, f"0 0 {idle_seconds} {path}", keep):
             return
         pipe = address.pipe if address else ""
-        if answer == "yes":
-            from .proxy import stand_by
-
-            stand_by(keeper, now, pipe)
-            messages.note("plain", "the spare was lost as it took over")
-        _start_plainly(now["command"], settings, pipe)
+        if keeper and answer == "yes":
+            _stand_by(keeper, now, pipe)
+        start_plainly(now["command"], settings, pipe)
     except OSError:
+        pipe = ""
+    if keeper:
         keeper.close()
-        _signal.signal(_signal.SIGINT, on_interrupt)
-        raise
+    _signal.signal(_signal.SIGINT, on_interrupt)
+    forget()
+    if pipe:
+        ImportLog(pipe)
+
+
+def _stand_by(keeper: _socket.socket, now: Start, pipe: str) -> None:
+    if sys.platform == "win32":
+        from .windows.proxy import stand_by
+    else:
+        from .linux.proxy import stand_by
+
+    stand_by(keeper, now, pipe)
+    messages.note("plain", "the spare was lost as it took over")
 
 
 def _describe(modules: set[str], launched: float, lead: float) -> Start:
-    command, first = linux.command_line(), sys.argv[0]
+    command, first = system.command_line(), sys.argv[0]
     head = command[1 : len(command) - len(sys.argv) + 1]
     if first in ("-m", "-c"):
         is_apart = len(head) > 1 and head[-2].endswith(first[1:].encode())
         program = first, os.fsdecode(head[-1]) if is_apart else ""
     else:
-        is_script = os.path.isfile(first) and not linux.is_special(first)
+        is_script = os.path.isfile(first) and not system.is_special(first)
         program = "", os.path.abspath(first) if is_script else ""
     files = [sys.executable, *(getattr(sys.modules[name], "__file__", None) or "" for name in sorted(modules))]
-    terminals = [(*os.get_terminal_size(number),) if os.isatty(number) else None for number in range(3)]
+    terminals = [system.terminal_size(number) for number in range(3)]
     return {
         "program": program,
         "command": command,
         "arguments": sys.argv[:],
-        "variables": variables(),
-        "descriptors": sorted(number for number in linux.descriptors() if os.get_inheritable(number)),
-        "blocked_signals": [*_signal.pthread_sigmask(_signal.SIG_BLOCK, [])],
+        "variables": system.variables(),
+        "descriptors": sorted(number for number in system.descriptors() if os.get_inheritable(number)),
+        "blocked_signals": [] if sys.platform == "win32" else [*_signal.pthread_sigmask(_signal.SIG_BLOCK, [])],
         "terminals": terminals,
         "launched": launched,
         "lead": lead,
@@ -94,10 +117,11 @@ def _describe(modules: set[str], launched: float, lead: float) -> Start:
         "pid": os.getpid(),
         "forks": forking.suits(sys.argv),
         "process": {
-            **linux.inheritance(),
+            **system.inheritance(),
             "interpreter": [sys.executable, head, sys.path[:], *map(stamps.of_file, files)],
-            "choice of streams that are terminals": [each is not None for each in terminals],
-            "terminal": linux.terminal(),
+            "choice of streams that are terminals": [each and bool(each[0]) for each in terminals],
+            "console's set-up": system.console_settings(),
+            "terminal": system.terminal(),
         },
     }
 
@@ -105,58 +129,36 @@ def _describe(modules: set[str], launched: float, lead: float) -> Start:
 def _why_no_spare(now: Start) -> str:
     if not now["program"][1] or sys.flags.inspect:
         return "it is no script, module or command"
+    if now["program"][1].lower().endswith(".exe"):
+        return "it is an .exe; start it with python -m"
     if sys.version_info[:2] > _NEWEST or sys.implementation.name != "cpython":
         return "the spare does not know how this Python imports"
     watching = {"importtime", "tracemalloc"} & {*sys._xoptions} or sys.flags.verbose
     if watching or os.environ.get("PYTHONPROFILEIMPORTTIME") or os.environ.get("PYTHONTRACEMALLOC"):
         return "Python is to report on its imports"
-    if now["descriptors"][:3] != [0, 1, 2] or len(now["descriptors"]) > messages.MOST_DESCRIPTORS:
+    if now["descriptors"][:3] != [0, 1, 2] or len(now["descriptors"]) > system.MOST_DESCRIPTORS:
         return "a standard stream is closed, or it inherits many files"
-    if len(sys._current_frames()) > 1 or sys.gettrace() or _signal.getsignal(_signal.SIGCHLD) != _signal.SIG_DFL:
+    handles_children = sys.platform != "win32" and _signal.getsignal(_signal.SIGCHLD) != _signal.SIG_DFL
+    if len(sys._current_frames()) > 1 or sys.gettrace() or handles_children:
         return "something runs in it before the program does"
     return ""
 
 
-def _ask(keeper: _socket.socket, place: str, now: Start) -> Any:
+def _ask(place: str, now: Start) -> Any:
+    """The socket to the keeper, its answer and the detail of that."""
+    keeper = None
     try:
-        linux.through_folder(place, keeper.connect)
-        if not linux.is_own_user(keeper):
-            return "no", "another user answered in place of the spare"
+        keeper = connect(place)
         messages.send(keeper.fileno(), "start", now)
     except OSError:
-        return "gone", None
-    return messages.receive(keeper.fileno())
-
-
-def _fork_keeper(address: Address) -> bool:
-    """True in the keeper, which is a copy of this process from before any package is imported.
-
-    So it has this start's variables without their being stored, and no way to run the program unasked.
-    """
-    child = os.fork()
-    if child:
-        address.listener.close()
-        os.close(address.notes)
-        os.waitpid(child, 0)
-        return False
-    is_keeper = False
-    try:
-        # The program must find no child that it did not start, and its terminal's signals are not for the keeper.
-        os.setpgid(0, 0)
-        is_keeper = not os.fork()
-    finally:
-        if not is_keeper:
-            os._exit(0)
-    return True
+        return keeper, "gone", None
+    return (keeper, *messages.receive(keeper.fileno()))
 
 
 def _keep(address: Address, now: Start, served_by: Plan | None, idle: float, forget: Callable[[], None]) -> None:
     """Returns only in the spare, when it is to begin the program of some later start."""
     is_spare = False
     try:
-        linux.let_go_of_files(now["descriptors"])
-        if now["forks"]:
-            os.environ[forking.METHOD] = "fork"
         from .keeper import Keeper
 
         Keeper(address, now, idle).run(served_by, forget)
@@ -173,10 +175,3 @@ def _keep(address: Address, now: Start, served_by: Plan | None, idle: float, for
     finally:
         if not is_spare:
             os._exit(1)
-
-
-def _start_plainly(command: list[bytes], settings: str, pipe: str) -> NoReturn:
-    """Anew, since the keeper's spare would otherwise have the same hash seed as this start."""
-    given, learning = linux.given_variables(), os.fsencode(f"{_LEARNING} 0 0 {pipe}").hex()
-    given[b"PYTHONPATH"] = given[b"PYTHONPATH"].replace(settings.encode(), learning.encode())
-    os.execve(sys.executable, command, given)

@@ -11,7 +11,8 @@ import os
 import sys
 import time
 
-from .imports import importer, variables
+from .imports import importer
+from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def restart_clock(logging: Any) -> None:
 
 
 def _changed_variable(events: list[Event]) -> bytes | None:
-    now: dict[bytes, bytes | None] = {**variables()}
+    now: dict[bytes, bytes | None] = {**system.variables()}
     for event in events:
         if event[0] is set_variable:
             now[event[1]] = event[2]  # type: ignore[index,assignment]
@@ -117,9 +118,9 @@ def read_variable(name: bytes, value: bytes | None) -> None:
 
 def set_variable(name: bytes, value: bytes | None) -> None:
     if value is None:
-        os.environb.pop(name, None)
+        os.environ.pop(os.fsdecode(name), None)
     else:
-        os.environb[name] = value
+        os.environ[os.fsdecode(name)] = os.fsdecode(value)
 
 
 def call_stream(stream: str, method: str, *arguments: str) -> None:

@@ -11,6 +11,7 @@ import sys
 import time
 
 from . import forking, messages
+from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .hidden import Hidden
-    from .records import Import, Variables
+    from .records import Import
 
 BOOTSTRAP: Any = sys.modules["_frozen_importlib"]
 STANDARD, INSTALLED, OWN = "standard", "installed", "own"
@@ -29,7 +30,11 @@ REWRITTEN = "rewritten"
 _LOCKS = ("_ModuleLockManager", "_HierarchicalLockManager")
 _EXTERNAL = sys.modules["_frozen_importlib_external"]
 _LOADERS = (_EXTERNAL.SourceFileLoader, _EXTERNAL.SourcelessFileLoader, _EXTERNAL.ExtensionFileLoader)
-_LIBRARY = os.path.realpath(os.path.dirname(os.__file__)) + os.sep
+# Windows keeps its native modules apart.
+_LIBRARY = tuple(
+    os.path.normcase(os.path.realpath(folder) + os.sep)
+    for folder in (os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "DLLs"))
+)
 _WARNING = 30
 _kinds: dict[str, str] = {}
 
@@ -37,11 +42,13 @@ _kinds: dict[str, str] = {}
 def kind_of(file: str) -> str:
     """A link that leads out of site-packages, and so an editable install, is the user's own code."""
     if file not in _kinds:
-        real = os.path.realpath(file)
-        if "/site-packages/" in real or "/dist-packages/" in real:
+        real = os.path.normcase(os.path.realpath(file))
+        if not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep)[:-1]):
             _kinds[file] = INSTALLED
         else:
-            _kinds[file] = STANDARD if real.startswith(_LIBRARY) or not ("/" in file or file.endswith(".py")) else OWN
+            _kinds[file] = (
+                STANDARD if real.startswith(_LIBRARY) or not (os.path.dirname(file) or file.endswith(".py")) else OWN
+            )
     return _kinds[file]
 
 
@@ -86,10 +93,6 @@ def _random_state() -> object:
     return getattr(sys.modules.get("random"), "getstate", lambda: None)()
 
 
-def variables() -> Variables:
-    return dict(os.environb._data)  # type: ignore[attr-defined]
-
-
 def watch_imports(begin: Callable[[str], None], end: Callable[[], None]) -> Callable[[], None]:
     """Until the result is called."""
 
@@ -127,7 +130,7 @@ class ImportLog:
         if forks:
             forking.prefer_fork()
         # From here on, the imports are the program's.
-        self._thread, self._variables = _thread.get_ident(), variables()
+        self._thread, self._variables = _thread.get_ident(), system.variables()
         self._random, self._uses_random = _random_state(), False
 
     def _is_watched(self) -> bool:
@@ -152,7 +155,7 @@ class ImportLog:
         while frame and not _is_the_users(frame):
             frame = frame.f_back
         file = frame.f_code.co_filename if frame else ""
-        before = variables()
+        before = system.variables()
         self._uses_random |= self._random not in (None, _random_state())
         return {
             "name": name,
@@ -179,7 +182,7 @@ class ImportLog:
         note["kind"], note["at"] = kind, now - self._started
         note["seconds"] = now - self._noted_seconds - note["seconds"]
         if kind == INSTALLED:
-            self._variables = variables()
+            self._variables = system.variables()
             self._noted_seconds += note["seconds"]
             if self._hidden:
                 self._hidden.count(name, note["seconds"])
@@ -193,14 +196,11 @@ class ImportLog:
         if not (self._pipe and self._is_watched()):
             return
         try:
-            descriptor = os.open(self._pipe, os.O_WRONLY | os.O_NONBLOCK)
+            descriptor = system.open_notes(self._pipe, shared=self._forks)
             try:
-                os.set_blocking(descriptor, True)
-                if self._forks:
-                    os.lockf(descriptor, os.F_LOCK, 0)
                 messages.send(descriptor, *message)
             finally:
-                os.close(descriptor)
+                system.close_notes(descriptor)
         except (OSError, ValueError):
             # The keeper has heard enough, or is gone.
             self._pipe = ""

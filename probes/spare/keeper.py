@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-import _signal
 import _socket
-import mmap
 import os
 import select
+import sys
 import time
 
-from . import doubts, linux, messages
+from . import doubts, messages
+from .own_system import system
 from .plan import LEAST_WORTH_SECONDS, Learner, seconds_of
-from .supervisor import serve
 from .waiting import Spare
+
+if sys.platform == "win32":
+    from .windows.address import Address
+    from .windows.processes import Spares
+    from .windows.supervisor import serve
+else:
+    from .linux.address import Address
+    from .linux.processes import Spares
+    from .linux.supervisor import serve
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, NoReturn
 
-    from .address import Address
     from .records import Facts, Plan, Start
 
 # Beyond three times its plain time, an import is waiting for something that only the program has.
@@ -37,35 +44,35 @@ class Keeper:
     def __init__(self, address: Address, last: Start, idle_seconds: float) -> None:
         self._address, self._last, self._idle_seconds = address, last, idle_seconds
         self._plan: Plan
-        # The spare's process, the socket to it, and memory that both share.
-        self._spare, self._channel, self._figures = 0, _socket.socket(_socket.AF_UNIX), mmap.mmap(-1, 4096)
+        # The spare's process, and the socket to it.
+        self._spares, self._spare, self._channel = Spares(), 0, _socket.socket(address.listener.family)
         self._loaded: list[Facts] = []
         # For the import that is under way, if one is.
         self._deadline = 0.0
 
     def run(self, served_by: Plan | None, forget: Callable[[], None]) -> None:
         """Returns only in the spare, when its program is to begin."""
-        linux.retitle([b"wslgpu-doctor", b"spare"])
         self._plan = self._learn(Learner(self._last, served_by))
         try:
             self._keep()
         except _IsSpare:
             self._address.listener.close()
-        Spare(self._channel, self._last["terminals"], self._figures, forget).wait()
+        Spare(self._channel, self._last, self._spares.figures, forget).wait()
 
     def _learn(self, learner: Learner) -> Plan:
         pipe, listener, is_running = self._address.notes, self._address.listener, True
         while True:
             ready = select.select([pipe, listener.fileno()], [], [], _LEARNING_TICK_SECONDS if is_running else 0)[0]
             if pipe in ready:
-                event, detail = messages.receive(pipe)
+                event, detail = self._address.take_note()
                 if event == "changed":
                     self._end(f"the program changed {os.fsdecode(detail)} before an import that reads it")
-                learner.hear(detail)
+                if event == "import":
+                    learner.hear(detail)
                 continue
             if not is_running or learner.has_heard_enough:
                 break
-            is_running = linux.is_running(self._last["pid"])
+            is_running = system.is_running(self._last["pid"])
             if is_running and ready:
                 self._answer("learning")
             self._check_place()
@@ -82,14 +89,14 @@ class Keeper:
             if self._channel in ready or 0 < self._deadline < time.monotonic():
                 self._go_on(self._take_facts())
                 since = time.monotonic()
-            if is_running and not linux.is_running(self._last["pid"]):
+            if is_running and not system.is_running(self._last["pid"]):
                 since, is_running = time.monotonic(), False
                 if not self._spare:
                     self._start_spare()
             if listener in ready:
                 self._answer("loading" if self._deadline else "ready" if self._spare else "resting")
             self._check_place()
-            is_pressed = self._spare and linux.available_memory() < linux.resident_bytes(self._spare)
+            is_pressed = self._spare and system.available_memory() < system.resident_bytes(self._spare)
             if is_pressed or time.monotonic() > since + self._idle_seconds:
                 # Beside a long run, it comes back when that ends.
                 self._discard()
@@ -101,13 +108,9 @@ class Keeper:
             self._end(self._plan["cut"] or "its imports of installed packages take no time to speak of")
         self._loaded = []
         self._channel.close()
-        own, other = _socket.socketpair()
-        self._spare = os.fork()
-        self._channel, unused = (own, other) if self._spare else (other, own)
-        unused.close()
+        self._spare, self._channel = self._spares.start(self._last)
         if not self._spare:
             raise _IsSpare
-        os.setpgid(self._spare, self._spare)
         self._go_on("")
 
     def _go_on(self, refusal: str) -> None:
@@ -139,16 +142,18 @@ class Keeper:
         return why and f"import {self._plan['imports'][index]['name']} {why}"
 
     def _answer(self, state: str) -> None:
-        client = _socket.socket(fileno=self._address.listener._accept()[0])  # type: ignore[attr-defined]
+        client = self._address.accept()
+        if not client:
+            return
         try:
-            if linux.is_own_user(client) and select.select([client], [], [], _PATIENCE_SECONDS)[0]:
+            if select.select([client], [], [], _PATIENCE_SECONDS)[0]:
                 request, *details = messages.receive(client.fileno())
                 if request == "start":
                     self._offer(client, details[0])
                 elif request == "stop":
                     self._end("it was stopped")
                 else:
-                    messages.send(client.fileno(), state, self._spare, linux.resident_bytes(self._spare))
+                    messages.send(client.fileno(), state, self._spare, system.resident_bytes(self._spare))
         except ConnectionError:
             pass
         finally:
@@ -173,7 +178,7 @@ class Keeper:
                 messages.send(self._channel.fileno(), "hide")
             self._address.listener.close()
             messages.send(client.fileno(), "yes", self._plan)
-            serve(client, self._spare, self._channel, new, self._figures)
+            serve(client, self._spare, self._channel, new, self._spares.figures)
         finally:
             # The new start leaves a keeper of its own.
             self._end(None)
@@ -181,24 +186,26 @@ class Keeper:
     def _doubt(self, new: Start) -> str:
         if not self._spare:
             return "the start before it was still under way"
-        if not linux.is_running(self._spare):
+        if not system.is_running(self._spare):
             return "the spare was killed"
         return doubts.about_start(self._plan, self._loaded, self._last, new)
 
     def _check_place(self) -> None:
         if not self._address.is_ours:
             self._end(None if self._address.is_taken else "it made room for the spare of another command")
-        if linux.terminal() != self._last["process"]["terminal"]:
+        if system.terminal() != self._last["process"]["terminal"]:
             self._end("it ended with its terminal")
 
     def _discard(self) -> None:
         spare, self._spare, self._deadline = self._spare, 0, 0
         if spare:
             # An idle one clears up and ends when it finds this closed.
-            self._channel.shutdown(_socket.SHUT_WR)
+            try:  # noqa: SIM105
+                self._channel.shutdown(_socket.SHUT_WR)
+            except OSError:
+                pass
             select.select([self._channel], [], [], _TICK_SECONDS)
-            linux.signal_group(spare, _signal.SIGKILL)
-            os.waitpid(spare, 0)
+            self._spares.end(spare)
 
     def _end(self, reason: str | None) -> NoReturn:
         try:

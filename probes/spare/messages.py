@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import _socket
 import marshal
-import os
-import sys
 
 from .. import events
+from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,8 +13,6 @@ if TYPE_CHECKING:
 
 # The tool and the program may have different Pythons.
 _FORMAT = 4
-# As many as one message can carry.
-MOST_DESCRIPTORS = 250
 
 
 def note(name: str, value: object) -> None:
@@ -28,11 +24,17 @@ def note(name: str, value: object) -> None:
         pass
 
 
+def proof(gain: list[float]) -> str:
+    """The line for the user. Empty where nothing was saved."""
+    ready, plain, saved = gain
+    return f"imports ready in {max(ready, 0.1):.1f} s; a plain start took {plain:.1f} s" if plain and saved > 0 else ""
+
+
 def send(descriptor: int, *message: Any) -> None:
     data = marshal.dumps(message, _FORMAT)
     data = len(data).to_bytes(4, "little") + data
     while data:
-        data = data[os.write(descriptor, data) :]
+        data = data[system.write(descriptor, data) :]
 
 
 def receive(descriptor: int) -> Any:
@@ -46,18 +48,8 @@ def receive(descriptor: int) -> Any:
 def _read(descriptor: int, size: int) -> bytes:
     data = b""
     while len(data) < size:
-        part = os.read(descriptor, size - len(data))
+        part = system.read(descriptor, size - len(data))
         if not part:
             raise EOFError
         data += part
     return data
-
-
-def send_descriptors(channel: _socket.socket, descriptors: list[int]) -> None:
-    packed = b"".join(each.to_bytes(4, sys.byteorder) for each in descriptors)
-    channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
-
-
-def receive_descriptors(channel: _socket.socket) -> list[int]:
-    attached = channel.recvmsg(1, _socket.CMSG_SPACE(4 * (MOST_DESCRIPTORS + 1)))[1]
-    return [each for _, _, packed in attached for each in memoryview(packed).cast("i")]

@@ -15,6 +15,8 @@ _NOT_INITIALIZED = 3
 
 def loaded(name: str) -> Any:
     """None unless the program has loaded both that library and ctypes."""
+    if sys.platform != "linux":
+        return None
     try:
         return sys.modules["ctypes"].CDLL(name, os.RTLD_NOLOAD)
     except (KeyError, OSError):

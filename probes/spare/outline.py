@@ -9,9 +9,10 @@ from __future__ import annotations
 import ast
 import os
 
-from . import linux, stamps
+from . import stamps
 from .effects import SETS, Scope, is_standard
 from .imports import OWN, STANDARD, kind_of
+from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     # The fixed conditions under which a statement runs, as a text. None where it may or may not run.
     When = Optional[str]
 
+_INIT = os.sep + "__init__.py"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.Lambda, ast.comprehension)
 
@@ -111,8 +113,8 @@ class Outline:
     def _file(self, file: str, name: str, when: When, is_main: bool = False) -> None:
         if file in self.summary["sources"]:
             return
-        self.summary["sources"][file], text = self._sources.get(file) or (stamps.of_file(file), linux.read(file))
-        if file.endswith((".so", ".pyc")):
+        self.summary["sources"][file], text = self._sources.get(file) or (stamps.of_file(file), stamps.read(file))
+        if file.endswith((".so", ".pyd", ".pyc")):
             self._stop(os.path.basename(file))
         else:
             self._block(ast.parse(text, file).body, _Module(file, name, is_main, self._own_names), when)
@@ -179,7 +181,7 @@ class Outline:
     def _statement(self, parts: list[Any], module: _Module, when: When) -> None:
         setting = parts and when is not None and not self._may_skip and module.setting(parts[0])
         if setting and self._add(f"{setting[0]}{when}"):
-            self.summary["fixed"].update(map(os.fsencode, setting[1]))
+            self.summary["fixed"].update(map(system.variable_name, setting[1]))
             return
         parents = {child: node for part in parts for node in ast.walk(part) for child in ast.iter_child_nodes(node)}
         nodes = [*parts, *parents]
@@ -187,7 +189,7 @@ class Outline:
             for effect, name in module.effects(node, parents, when == ""):
                 self._stop(module.place(node))
                 if effect == SETS:
-                    self.summary["varying"].setdefault(os.fsencode(name), module.place(node))
+                    self.summary["varying"].setdefault(system.variable_name(name), module.place(node))
                 else:
                     self.summary["touched"].setdefault(name, module.place(node))
         when = None if any(isinstance(node, _CONDITIONAL) for node in nodes) else when
@@ -225,5 +227,5 @@ def _has_statements(node: ast.AST) -> bool:
 def _find(name: str, folders: list[str]) -> str | None:
     """A module's source, as Python would find it. A folder without __init__.py is the last choice."""
     places = [os.path.abspath(os.path.join(folder, name)) for folder in folders]
-    files = (file for place in places for file in (f"{place}/__init__.py", f"{place}.py") if os.path.isfile(file))
-    return next(files, None) or next((f"{place}/__init__.py" for place in places if os.path.isdir(place)), None)
+    files = (file for place in places for file in (place + _INIT, f"{place}.py") if os.path.isfile(file))
+    return next(files, None) or next((place + _INIT for place in places if os.path.isdir(place)), None)

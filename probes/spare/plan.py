@@ -6,9 +6,10 @@ import os
 import time
 from opcode import opname
 
-from . import linux, stamps
+from . import stamps
 from .imports import INSTALLED, OWN, REWRITTEN, kind_of
 from .outline import Outline
+from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Learner:
         is_quiet = self._quiet_since and time.monotonic() > self._quiet_since + _QUIET_SECONDS
         # A server compiles for minutes between two imports.
         if is_quiet and self._start["forks"]:
-            return any(linux.is_listening(each["pid"]) for each in self._imports[:1])
+            return any(system.is_listening(each["pid"]) for each in self._imports[:1])
         installed = (each for each in self._imports if each["kind"] == INSTALLED)
         return bool(is_quiet and (self._served_by or seconds_of(installed) >= LEAST_WORTH_SECONDS))
 
@@ -76,7 +77,7 @@ class Learner:
     def _keep_source(self, file: str) -> None:
         """The user may edit it at any moment, and the imports have their lines as they were."""
         if os.path.isabs(file) and file not in self._sources:
-            self._sources[file] = stamps.of_file(file), linux.read(file)
+            self._sources[file] = stamps.of_file(file), stamps.read(file)
 
     def _new_plan(self) -> Plan:
         # An engine's imports go last, since they are the likeliest to need the GPU.

@@ -8,7 +8,8 @@ import sys
 
 from . import hidden
 from .importlib_bootstrap import Shim, swap
-from .imports import INSTALLED, OWN, kind_of_module, kind_of_spec, variables, watch_imports
+from .imports import INSTALLED, OWN, kind_of_module, kind_of_spec, watch_imports
+from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,17 +30,10 @@ def _names(module: object) -> dict[str, Any]:
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), type(sys)) else {}
 
 
-def _waiting_in(descriptor: int) -> bytes:
-    try:
-        return os.read(descriptor, 65536)
-    except BlockingIOError:
-        return b""
-
-
 class Preload:
-    """`captures` has, for standard output and error, the descriptor from which what was written can be read."""
+    """`captures` has, for standard output and error, the function that reads what was written."""
 
-    def __init__(self, guard: Guard, captures: dict[int, int]) -> None:
+    def __init__(self, guard: Guard, captures: dict[int, Callable[[], bytes]]) -> None:
         self._guard, self._captures = guard, captures
         self._before, self._path_before, self._filters_before = set(sys.modules), sys.path[:], _warnings.filters[:]
         self._known = set(sys.modules)
@@ -151,7 +145,7 @@ class Preload:
         """What has happened unseen since the last event is the work of the module that is loading."""
         events = self._events[self._stack[-1][0]] if self._stack else []
         for descriptor, capture in self._captures.items():
-            events += [(hidden.write_bytes, descriptor, data) for data in iter(lambda: _waiting_in(capture), b"")]  # noqa: B023
+            events += [(hidden.write_bytes, descriptor, data) for data in iter(capture, b"")]
         for current, known, extend in self._lists:
             if current != known:
                 old = [index for index, each in enumerate(current) if any(each is other for other in known)] or [0]
@@ -257,8 +251,10 @@ class Preload:
         def reading(environ: Any, key: Any) -> Any:
             # Going through them all is judged as a whole.
             if self._stack and isinstance(key, (str, bytes)) and sys._getframe(1).f_code.co_name != "__iter__":
-                self._guard.facts["read"].add(os.fsencode(key))
-                self._record(hidden.read_variable, os.fsencode(key), variables().get(os.fsencode(key)))
+                self._guard.facts["read"].add(system.variable_name(key))
+                self._record(
+                    hidden.read_variable, system.variable_name(key), system.variables().get(system.variable_name(key))
+                )
             return get(environ, key)
 
         def listing(environ: Any) -> Any:
@@ -267,7 +263,7 @@ class Preload:
 
         def setting(environ: Any, key: Any, *value: Any) -> None:
             (put if value else delete)(environ, key, *value)
-            self._record(hidden.set_variable, os.fsencode(key), os.fsencode(value[0]) if value else None)
+            self._record(hidden.set_variable, system.variable_name(key), os.fsencode(value[0]) if value else None)
 
         for name, method in (("getitem", reading), ("iter", listing), ("setitem", setting), ("delitem", setting)):
             self._replace(_ENVIRON, f"__{name}__", method)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _signal
 import sys
 
-from . import linux
+from .own_system import system
 
 PYTHONS_NUMBERS = "Python's random numbers"
 
@@ -27,9 +27,9 @@ def random_states() -> dict[str, object]:
 def settings() -> dict[str, object]:
     root = sys.modules["logging"].root if "logging" in sys.modules else None
     return {
-        "the handling of signals": [_signal.getsignal(number) for number in range(1, 32)],
+        "the handling of signals": [_signal.getsignal(number) for number in range(1, min(_signal.NSIG, 32))],
         "the interpreter's settings": (sys.stdout, sys.stderr, sys.excepthook, sys.getrecursionlimit()),
-        **{f"the {name}": value for name, value in linux.inheritance().items()},
+        **{f"the {name}": value for name, value in system.inheritance().items()},
         **({"logging": (root.level, root.handlers[:])} if root else {}),
     }
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 # By their own names, which the spare's shims pass over.
-from os import listdir, stat
+from _io import open as _open
+from os import listdir, sep, stat
+from os import name as _system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +23,9 @@ def of_file(path: str) -> Any:
     except (OSError, ValueError):
         return None
     # Installers keep a file's time, but cannot set that of the last change to its entry.
-    return "folder" if status.st_mode & _KIND == _FOLDER else (status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+    # Windows gives the time of its creation there.
+    changed = max(status.st_ctime_ns, status.st_mtime_ns * (_system == "nt"))
+    return "folder" if status.st_mode & _KIND == _FOLDER else (status.st_mtime_ns, changed, status.st_size)
 
 
 def is_newer(stamp: object, moment: float) -> bool:
@@ -47,4 +51,14 @@ def changed_entries(path: str, stamp: Listing) -> set[str]:
 
 def short_name(path: str) -> str:
     """For a reason in the history. A package's file keeps its package."""
+    path = path.replace(sep, "/")
     return path.rpartition("-packages/" if "-packages/" in path else "/")[2]
+
+
+def read(path: str) -> bytes:
+    """Empty for a file that cannot be read."""
+    try:
+        with _open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import _io
-import _signal
-import _socket
 import gc
 import marshal
 import os
 import sys
-import termios
 import time
 
-from . import linux, messages, shared_state
+from . import messages, shared_state
 from .guard import Guard
 from .hidden import set_variable
-from .imports import ImportLog, variables
+from .imports import ImportLog
+from .own_system import system
 from .preload import Preload
-from .proxy import SIGNALS
+
+if sys.platform == "win32":
+    from .windows.streams import Streams
+else:
+    from .linux.streams import Streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import _socket
     import mmap
     from collections.abc import Callable
     from typing import Any, NoReturn
@@ -28,8 +31,6 @@ if TYPE_CHECKING:
     from .hidden import Hidden
     from .records import Facts, Import, Start, Summary
 
-# High, so that the imports' own files get the numbers that they always get.
-_FIRST_DESCRIPTOR = 960
 # A quicker import is no landmark of the start.
 _NOTABLE_SHARE = 0.05
 
@@ -37,20 +38,16 @@ _NOTABLE_SHARE = 0.05
 class Spare:
     """`figures` is memory that it shares with the keeper."""
 
-    def __init__(
-        self, channel: _socket.socket, terminals: list[Any], figures: mmap.mmap, forget: Callable[[], None]
-    ) -> None:
-        self._channel = _socket.socket(fileno=os.dup2(channel.fileno(), _FIRST_DESCRIPTOR, inheritable=False))
-        channel.close()
-        self._figures, self._oom_score = figures, linux.oom_score()
-        linux.set_oom_score(b"1000")
-        self._others = _stand_in_streams(terminals)
-        self._captures = {target for number, target in linux.descriptors().items() if number <= 2}
+    def __init__(self, channel: _socket.socket, last: Start, figures: mmap.mmap, forget: Callable[[], None]) -> None:
+        self._streams, self._figures = Streams(channel, last), figures
+        self._channel = self._streams.channel
+        _reopen_streams()
+        self._captures = {target for number, target in system.descriptors().items() if number <= 2}
         forget()
         # Bytecode for what the program imports is a cure of its own: it serves the plain starts too.
         self._keeps_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, False
         self._guard = Guard(self._refuse)
-        self._preload = Preload(self._guard, {1: self._others[1], 2: self._others[2]})
+        self._preload = Preload(self._guard, self._streams.captures)
         # The imported objects are frozen, but the collector must close and flush their files at the exit.
         __import__("atexit").register(gc.unfreeze)
         # For each import, its seconds in a plain start, and when it was done there.
@@ -69,8 +66,7 @@ class Spare:
                 # The collector would go through millions of imported objects again and again.
                 gc.collect()
                 gc.freeze()
-                # Those for the program wait until it has begun.
-                _signal.pthread_sigmask(_signal.SIG_BLOCK, SIGNALS)
+                self._streams.rest()
             elif order == "serve" and hidden:
                 self._serve(hidden, *details)
                 return
@@ -118,31 +114,23 @@ class Spare:
             os._exit(0)
 
     def _serve(self, hidden: Hidden, start: Start, pipe: str) -> None:
-        proxy, *received = messages.receive_descriptors(self._channel)
-        proxy = _moved(proxy, self._channel.detach())
-        for descriptor in self._others:
-            os.close(descriptor)
-        _take_descriptors(dict(zip(start["descriptors"], received)))
+        self._streams.take(start)
         _reopen_streams()
         self._guard.nvml.take_up()
-        for name, _ in variables().items() ^ start["variables"].items():
+        for name, _ in system.variables().items() ^ start["variables"].items():
             set_variable(name, start["variables"].get(name))
         # In their order too.
-        os.environb._data.clear()  # type: ignore[attr-defined]
-        os.environb._data.update(start["variables"])  # type: ignore[attr-defined]
+        data, encode = os.environ._data, os.environ.encodekey  # type: ignore[attr-defined]
+        data.update({name: data.pop(name) for name in map(encode, map(os.fsdecode, start["variables"]))})
         self._guard.arguments[:] = sys.argv = start["arguments"]
         if hasattr(sys, "orig_argv"):
             sys.orig_argv = list(map(os.fsdecode, start["command"]))
         sys.path_importer_cache.clear()
         sys.dont_write_bytecode = self._keeps_no_bytecode
-        linux.retitle(start["command"])
-        linux.set_oom_score(self._oom_score)
         hidden.count = self._counter(start["launched"], start["lead"])
         ImportLog(pipe, hidden, forks=start["forks"])
         # Up to here, a failure means a plain start.
-        messages.send(proxy, "begun", os.getpid())
-        os.close(proxy)
-        _signal.pthread_sigmask(_signal.SIG_SETMASK, start["blocked_signals"])
+        self._streams.begin(start)
 
     def _counter(self, launched: float, lead: float) -> Callable[[str, float], None]:
         """For the proof: when its last large import was done, now and in the plain start, and the seconds saved."""
@@ -161,49 +149,13 @@ class Spare:
         return count
 
 
-def _stand_in_streams(terminals: list[Any]) -> list[int]:
-    """An import may ask whether a stream is a terminal. The result has the other end of each."""
-    others = []
-    for number, size in enumerate(terminals):
-        other, own = os.openpty() if size else os.pipe()[:: 1 if number else -1]
-        if size:
-            modes = termios.tcgetattr(own)
-            modes[1] &= ~termios.OPOST
-            termios.tcsetattr(own, termios.TCSANOW, modes)
-            linux.set_window_size(own, size)
-        os.dup2(own, number)
-        others.append(_moved(other, _FIRST_DESCRIPTOR + 1 + number))
-        os.set_blocking(others[-1], False)
-        os.close(own)
-    _reopen_streams()
-    return others
-
-
-def _moved(descriptor: int, number: int) -> int:
-    os.dup2(descriptor, number, inheritable=False)
-    os.close(descriptor)
-    return number
-
-
-def _take_descriptors(received: dict[int, int]) -> None:
-    """Each gets the number that it had in the caller."""
-    spent = []
-    for number in received:
-        while received[number] in received:
-            spent.append(received[number])
-            received[number] = os.dup(received[number])
-    for descriptor in spent:
-        os.close(descriptor)
-    for number, descriptor in received.items():
-        os.dup2(descriptor, number)
-        os.close(descriptor)
-
-
 def _reopen_streams() -> None:
     """The objects stay, since log handlers hold them. What they know of their files does not."""
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         stream = getattr(sys, f"__{name}__")
-        unbuffered = number and isinstance(stream.buffer, _io.FileIO)
+        unbuffered = number and not hasattr(stream.buffer, "raw")
         buffer: Any = _io.open(number, "wb" if number else "rb", 0 if unbuffered else -1, closefd=False)
         getattr(buffer, "raw", buffer).name = f"<{name}>"
-        stream.__init__(buffer, stream.encoding, stream.errors, "\n", stream.line_buffering, stream.write_through)
+        stream.__init__(
+            buffer, stream.encoding, stream.errors, system.NEWLINE, stream.line_buffering, stream.write_through
+        )

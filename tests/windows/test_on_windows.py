@@ -3,12 +3,24 @@
 import pytest
 
 from support.doctor import REPOSITORY
-from support.wine import TOOL
+from support.wine import TENSORFLOW, TOOL, windows_path
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("file", sorted(REPOSITORY.glob("tests/on_windows/test_*.py")), ids=lambda file: file.stem)
-def test_they_pass(windows, file):
-    run = windows("-m", "pytest", "-q", "--tb=short", file, command=["wine", TOOL], timeout=2400)
+OLD = {"PROJECT_PYTHON": windows_path(TENSORFLOW)}
+# All the awkward programs would take half an hour under Wine, so each Python gets a sample.
+RUNS = {
+    "no harm": ("test_no_harm.py", {}),
+    "causes": ("test_causes.py", {}),
+    "a spare's life": ("test_spare_life.py", {}),
+    "a spare's result": ("test_spare.py", {"PART": "1/8"}),
+    "a spare's result on Python 3.7": ("test_spare.py", {"PART": "5/8", **OLD}),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_they_pass(windows, name):
+    file, variables = REPOSITORY / "tests/on_windows" / RUNS[name][0], RUNS[name][1]
+    run = windows("-m", "pytest", "-q", "--tb=short", file, command=["wine", TOOL], env=variables, timeout=2400)
     assert run.returncode == 0 and " skipped" not in run.stdout, run.stdout

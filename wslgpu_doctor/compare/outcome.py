@@ -1,5 +1,6 @@
 """The outcome of two reports, in a few short sentences."""
 
+import math
 from collections.abc import Sequence
 
 from wslgpu_doctor.model import FRAMEWORK_TITLES, Problem, Reading, Row, Side
@@ -55,7 +56,17 @@ def _start_up(total: Row, rows: Sequence[Row]) -> str:
     if total.verdict == "noise":
         moved = any(each.verdict == "moved" and each.group == total.group for each in rows)
         return f"{subject} is about the same: {figures}." + (" The cost only moved between stages." if moved else "")
-    return f"{subject} is {total.verdict} in B: {_figure(b, b.value)} against {_figure(a, a.value)} in A."
+    figures = f"{_figure(b, b.value)} against {_figure(a, a.value)} in A"
+    return f"{subject} is {total.verdict} in B: {figures}.{_main_cause(total, rows)}"
+
+
+def _main_cause(total: Row, rows: Sequence[Row]) -> str:
+    """Empty unless one cause makes most of the difference."""
+    # The last row is the rest.
+    for each in [each for each in rows if each.part == "cause"][:-1]:
+        if ((each.b or 0) - (each.a or 0)) / ((total.b or 0) - (total.a or 0) or math.inf) > 0.5:
+            return f' Most of the difference is in "{each.name}".'
+    return ""
 
 
 def _figure(reading: Reading, seconds: float) -> str:

@@ -110,7 +110,7 @@ def _reading(stage: Stage, open_ended: bool) -> Reading:
 
 
 def _paired_runs(a: Report, b: Report, notes: list[str]) -> Iterator[tuple[str, _Run, _Run]]:
-    across = a.source == "diagnose" and on_windows(a) != on_windows(b)
+    across = on_windows(a) != on_windows(b)
     runs_a, runs_b = _runs(a, across), _runs(b, across)
     # A probe's name says what it timed. The runs of a log or a program are merely numbered.
     if a.source != "diagnose" and runs_a and runs_b and runs_a.keys() != runs_b.keys():

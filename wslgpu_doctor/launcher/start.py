@@ -43,13 +43,15 @@ def run(command: Sequence[str], allow: Collection[str], launched: float, say: Ca
             python, why_not = _python_of(program, command, history)
             environ |= cures_for(history, python, environ, say)
             beside = partial(_accompany, history, command, dict(environ))
-            why_not = why_not or _why_no_spare(environ, idle_seconds)
+            why_not = why_not or _why_no_spare(environ, idle_seconds, history.texts("allow"))
             # The hook has the later word.
             history.add(plain=why_not or "no Python 3.7 or later got the PYTHONPATH that `run` gave the command")
             if not why_not:
-                settings = os.fsencode(f"{launched} {time.monotonic()} {idle_seconds} {history.path}").hex()
+                settings = os.fsencode(
+                    f"start {time.monotonic() - launched} {time.time()} {idle_seconds} {history.path}"
+                ).hex()
                 own = [environ["PYTHONPATH"]] if "PYTHONPATH" in environ else []
-                environ["PYTHONPATH"] = os.pathsep.join([str(_ENTRY), f"{_ENTRY}/={settings}", *own])
+                environ["PYTHONPATH"] = os.pathsep.join([str(_ENTRY), str(_ENTRY / f"={settings}"), *own])
         elif program:
             say(f"it starts plainly, since {history_folder(environ)} is not a private folder of yours")
     launching.become(command, environ, beside)
@@ -91,11 +93,13 @@ def _python_of(program: str, command: Sequence[str], history: History) -> tuple[
     return python, "Python runs with -E, -I or -S" * isolated
 
 
-def _why_no_spare(environ: Mapping[str, str], idle_seconds: int) -> str:
+def _why_no_spare(environ: Mapping[str, str], idle_seconds: int, allowed: Collection[str]) -> str:
     if sign := next((name for name in _UNATTENDED if environ.get(name, "").lower() not in ("", "0", "false")), None):
         return f"{sign} is set, and no spare is left behind in CI or in a batch job"
     if os.pathsep in str(_ENTRY):
-        return "the tool's folder has a colon, which PYTHONPATH cannot hold"
+        return f"the tool's folder has a {os.pathsep!r}, which PYTHONPATH cannot hold"
+    if launching.LOCKS_LOADED_FILES and "slow-import" not in allowed:
+        return "a waiting spare keeps pip and uv from replacing its packages; `run --allow slow-import` accepts that"
     return "" if idle_seconds else f"{IDLE} is 0"
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from wslgpu_doctor.advice.remedies import command_for
+from wslgpu_doctor.advice.remedies import command_for, on_windows
 from wslgpu_doctor.applications import BY_NAME
 from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.causes.no_bytecode import NO_BYTECODE
@@ -34,6 +34,9 @@ def run_offer(report: Report, *, with_cures: bool = True) -> Remedy | None:
         imports + min(reading, max((program.start_seconds or 0) - reading - imports, 0)) + sum(cures["safe"].values())
     )
     allowed = {code: saved for code, saved in cures["opt-in"].items() if saved > seconds}
+    if imports and on_windows(report):
+        # There the spare is a trade-off.
+        allowed[IMPORT.code] = 0
     if (seconds := seconds + sum(allowed.values())) < _LEAST_SECONDS:
         return None
     # A very long command would fill the screen, and one with a masked name cannot be pasted.

@@ -10,7 +10,7 @@ _LAUNCHERS = ("poetry", "pdm", "hatch", "pipenv", "conda", "mamba")
 def _start():  # type: ignore[no-untyped-def]
     folder = os.path.dirname(os.path.abspath(__file__))
     # The settings are a second entry, so that a launcher which replaces PYTHONPATH leaves nothing of ours.
-    ours = [entry for entry in sys.path if entry == folder or entry.startswith(folder + "/=")]
+    ours = [entry for entry in sys.path if entry == folder or entry.startswith(folder + os.sep + "=")]
     for entry in ours:
         sys.path.remove(entry)
         sys.path_importer_cache.pop(entry, None)
@@ -22,15 +22,25 @@ def _start():  # type: ignore[no-untyped-def]
         settings = ours[-1][len(folder) + 2 :]
     missing = None
     try:
-        __import__("sitecustomize")
-    except ImportError as error:
-        missing = error
-    if settings and sys.hexversion >= 0x03070000:
-        _serve(os.path.dirname(os.path.dirname(folder)), settings)  # type: ignore[no-untyped-call]
+        try:
+            __import__("sitecustomize")
+        except ImportError as error:
+            missing = error
+        if settings and sys.hexversion >= 0x03070000:
+            _serve(os.path.dirname(os.path.dirname(folder)), settings)  # type: ignore[no-untyped-call]
+    except BaseException:
+        _end_if_helper(settings)  # type: ignore[no-untyped-call]
+        raise
     if missing:
         # If there is no other, this is the very error that `site` expects and ignores.
         raise missing
     return this_module
+
+
+def _end_if_helper(settings):  # type: ignore[no-untyped-def]
+    """On Windows the spare is started with the program's command, and must never go on to run it unasked."""
+    if settings and settings.startswith("%x" % ord("!")):  # noqa: UP031
+        os._exit(1)
 
 
 def _restore_path(ours):  # type: ignore[no-untyped-def]
@@ -69,6 +79,7 @@ def _serve(probes, settings):  # type: ignore[no-untyped-def]
     try:
         __import__("_wslgpu_doctor.spare.handover", fromlist=["start"]).start(settings, state[0], forget)
     except Exception:  # noqa: BLE001
+        _end_if_helper(settings)  # type: ignore[no-untyped-call]
         # The program must run, whatever went wrong here.
         forget()  # type: ignore[no-untyped-call]
 

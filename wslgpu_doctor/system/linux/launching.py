@@ -17,6 +17,7 @@ from wslgpu_doctor.plumbing.errors import DoctorError
 if TYPE_CHECKING:
     import socket
 
+LOCKS_LOADED_FILES = False
 TERMINAL = "/dev/tty"
 PRIVATE_FILE = os.O_NOFOLLOW
 

@@ -20,6 +20,8 @@ from wslgpu_doctor.system.windows.win32 import function
 if TYPE_CHECKING:
     import socket
 
+# No one can delete a DLL that a process has loaded, or the folder that it works in.
+LOCKS_LOADED_FILES = True
 TERMINAL = "CONIN$"
 PRIVATE_FILE = os.O_BINARY
 _BLOCK_BYTES = 1 << 20

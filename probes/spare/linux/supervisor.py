@@ -8,7 +8,7 @@ import os
 import select
 import time
 
-from . import linux, messages
+from .. import linux, messages
 from .proxy import catch_signals, caught
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .records import Start
+    from ..records import Start
 
 # A signal to a whole group reaches its members at once, but the proxy's word of it may take a moment.
 _SAME_SIGNAL_SECONDS = 2
@@ -27,7 +27,7 @@ _SAME_SIGNAL_SECONDS = 2
 def serve(proxy: _socket.socket, spare: int, channel: _socket.socket, start: Start, figures: mmap.mmap) -> None:
     """Returns only if the proxy has gone before the spare was given anything."""
     order, details = messages.receive(proxy.fileno())
-    descriptors = messages.receive_descriptors(proxy) if order == "go" else []
+    descriptors = linux.receive_descriptors(proxy) if order == "go" else []
     if len(descriptors) != len(start["descriptors"]):
         return
     pipe, group = details
@@ -39,7 +39,7 @@ def serve(proxy: _socket.socket, spare: int, channel: _socket.socket, start: Sta
         linux.retitle(start["command"])
         messages.note("served", [start["pid"], spare])
         messages.send(channel.fileno(), "serve", start, pipe)
-        messages.send_descriptors(channel, [proxy.fileno(), *descriptors])
+        linux.send_descriptors(channel, [proxy.fileno(), *descriptors])
         for descriptor in descriptors:
             os.close(descriptor)
         status = _Supervisor(spare, proxy.fileno(), start["pid"], signals, joined).wait()

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import _signal
 import _socket
 import os
 import sys
 
+from ..stamps import read as read_file
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from ..records import Variables
 
+# As many as one message can carry.
+MOST_DESCRIPTORS = 250
+NEWLINE = "\n"
+TERMINALS = ("/dev/tty",)
+read, write, close_notes = os.read, os.write, os.close
 _INHERITED = {
     "user": ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"),
     "umask": ("Umask",),
@@ -23,32 +31,57 @@ _LISTENING = b"0A"
 _STATE, _TERMINAL, _FOREGROUND, _ARGUMENTS = 0, 4, 5, 45
 
 
-def read(path: str) -> bytes:
-    """Empty for a file that cannot be read."""
-    try:
-        with open(path, "rb") as file:
-            return file.read()
-    except OSError:
-        return b""
-
-
 def is_special(path: str) -> bool:
     """A device or a view of the kernel, which has no lasting content."""
     return path.startswith(("/proc/", "/sys/", "/dev/"))
 
 
+def variables() -> Variables:
+    return dict(os.environb._data)  # type: ignore[attr-defined]
+
+
+def variable_name(text: str | bytes) -> bytes:
+    return os.fsencode(text)
+
+
+def temporary_folders() -> list[str]:
+    return [os.environ.get("TMPDIR") or "/tmp", "/dev/shm"]
+
+
+def console_settings() -> list[int | None]:
+    """A terminal has none that an import depends on."""
+    return []
+
+
+def terminal_size(descriptor: int) -> tuple[int, int] | None:
+    return (*os.get_terminal_size(descriptor),) if os.isatty(descriptor) else None
+
+
+def open_notes(pipe: str, *, shared: bool) -> int:
+    """A `shared` one has several writers."""
+    descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    if shared:
+        os.lockf(descriptor, os.F_LOCK, 0)
+    return descriptor
+
+
 def _status(pid: object = "self") -> list[bytes]:
-    return read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def inheritance() -> dict[str, object]:
     """All that a process gets from its parent and that no other process can take over, by its name for the user."""
-    lines = read("/proc/self/status").decode(errors="replace").splitlines()
+    lines = read_file("/proc/self/status").decode(errors="replace").splitlines()
     return {
         **{name: [line for line in lines if line.startswith(fields)] for name, fields in _INHERITED.items()},
-        "set of limits": read("/proc/self/limits"),
-        "control group": read("/proc/self/cgroup"),
-        "priority": (os.getpriority(os.PRIO_PROCESS, 0), os.sched_getscheduler(0), read("/proc/self/oom_score_adj")),
+        "set of limits": read_file("/proc/self/limits"),
+        "control group": read_file("/proc/self/cgroup"),
+        "priority": (
+            os.getpriority(os.PRIO_PROCESS, 0),
+            os.sched_getscheduler(0),
+            read_file("/proc/self/oom_score_adj"),
+        ),
         "container": [os.path.realpath(f"/proc/self/ns/{name}").rpartition("/")[2] for name in _NAMESPACES],
         "folder": (os.getcwd(), os.stat(".")[1:3], os.stat("/")[1:3]),
     }
@@ -72,12 +105,12 @@ def is_stopped(pid: int) -> bool:
 
 
 def command_line() -> list[bytes]:
-    return read("/proc/self/cmdline").split(b"\0")[:-1]
+    return read_file("/proc/self/cmdline").split(b"\0")[:-1]
 
 
 def given_variables() -> dict[bytes, bytes]:
     """Without what Python has added, as it does in the C locale."""
-    pairs = (entry.partition(b"=") for entry in read("/proc/self/environ").split(b"\0"))
+    pairs = (entry.partition(b"=") for entry in read_file("/proc/self/environ").split(b"\0"))
     return {name: value for name, sign, value in pairs if name and sign}
 
 
@@ -114,11 +147,12 @@ def set_window_size(terminal: int, size: tuple[int, int]) -> None:
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, b"".join(each.to_bytes(2, sys.byteorder) for each in (*size[::-1], 0, 0)))
 
 
-def has_children() -> bool:
+def runs_in_background() -> bool:
+    """Whether an import has left a timer or a child."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
-        return False
+        return bool(_signal.getitimer(_signal.ITIMER_REAL)[0])
     return True
 
 
@@ -127,26 +161,12 @@ def gpu_descriptors() -> set[int]:
 
 
 def is_listening(pid: int) -> bool:
-    rows = (line.split() for table in ("tcp", "tcp6") for line in read(f"/proc/{pid}/net/{table}").splitlines())
+    rows = (line.split() for table in ("tcp", "tcp6") for line in read_file(f"/proc/{pid}/net/{table}").splitlines())
     sockets = {f"socket:[{row[9].decode()}]" for row in rows if row[3] == _LISTENING}
     try:
         return not sockets.isdisjoint(descriptors(pid).values())
     except OSError:
         return False
-
-
-def through_folder(path: str, action: Callable[[str], object]) -> None:
-    """A socket's address holds about a hundred bytes, and a home folder's path may be longer."""
-    folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        action(f"/proc/self/fd/{folder}/{os.path.basename(path)}")
-    finally:
-        os.close(folder)
-
-
-def is_own_user(channel: _socket.socket) -> bool:
-    credentials = channel.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    return int.from_bytes(credentials[4:8], sys.byteorder) == os.geteuid()
 
 
 def set_oom_score(value: bytes) -> None:
@@ -159,22 +179,22 @@ def set_oom_score(value: bytes) -> None:
 
 
 def oom_score() -> bytes:
-    return read("/proc/self/oom_score_adj")
+    return read_file("/proc/self/oom_score_adj")
 
 
 def resident_bytes(pid: int) -> int:
-    return int([*read(f"/proc/{pid}/statm").split(), b"0", b"0"][1]) * os.sysconf("SC_PAGE_SIZE")
+    return int([*read_file(f"/proc/{pid}/statm").split(), b"0", b"0"][1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def available_memory(root: str = "") -> int:
     """Within the limits of this process's control group and those above it, in version 2 or version 1."""
-    limits = [int(read(f"{root}/proc/meminfo").partition(b"MemAvailable:")[2].split()[0]) * 1024]
-    own = os.fsdecode(read(f"{root}/proc/self/cgroup").partition(b"0::")[2].strip()).split("/")
+    limits = [int(read_file(f"{root}/proc/meminfo").partition(b"MemAvailable:")[2].split()[0]) * 1024]
+    own = os.fsdecode(read_file(f"{root}/proc/self/cgroup").partition(b"0::")[2].strip()).split("/")
     for group in {"/memory", *("/".join(own[: depth + 1]) for depth in range(len(own)))}:
         folder = f"{root}/sys/fs/cgroup{group}"
-        limit = (read(f"{folder}/memory.max") or read(f"{folder}/memory.limit_in_bytes")).strip()
+        limit = (read_file(f"{folder}/memory.max") or read_file(f"{folder}/memory.limit_in_bytes")).strip()
         if limit.isdigit():
-            words = read(f"{folder}/memory.stat").split()
+            words = read_file(f"{folder}/memory.stat").split()
             used = dict(zip(words[::2], words[1::2]))
             # The page cache counts as use too, but gives way.
             limits.append(int(limit) - int(used.get(b"anon") or used.get(b"total_rss") or 0))
@@ -200,7 +220,7 @@ def has_text(library: str, texts: list[bytes]) -> bytes | None:
 
 
 def mapped_code() -> set[str]:
-    rows = (line.split(None, 5) for line in read("/proc/self/maps").splitlines())
+    rows = (line.split(None, 5) for line in read_file("/proc/self/maps").splitlines())
     paths = {os.fsdecode(row[5]) for row in rows if len(row) == 6 and b"x" in row[1]}
     return set(filter(os.path.isfile, paths))
 
@@ -214,3 +234,13 @@ def forbid_core_dump() -> None:
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def send_descriptors(channel: _socket.socket, descriptors: list[int]) -> None:
+    packed = b"".join(each.to_bytes(4, sys.byteorder) for each in descriptors)
+    channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
+
+
+def receive_descriptors(channel: _socket.socket) -> list[int]:
+    attached = channel.recvmsg(1, _socket.CMSG_SPACE(4 * (MOST_DESCRIPTORS + 1)))[1]
+    return [each for _, _, packed in attached for each in memoryview(packed).cast("i")]

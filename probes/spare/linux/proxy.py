@@ -7,14 +7,14 @@ import os
 import select
 import sys
 
-from . import linux, messages
+from .. import linux, messages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import _socket
     from typing import Any, NoReturn
 
-    from .records import Start
+    from ..records import Start
 
 # After a real fault, a handler would return to the faulty instruction for ever.
 _UNCATCHABLE = (_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL)
@@ -43,7 +43,7 @@ def stand_by(keeper: _socket.socket, start: Start, pipe: str) -> None:
     event, spare = "gone", 0
     try:
         messages.send(keeper.fileno(), "go", (pipe, os.getpgrp()))
-        messages.send_descriptors(keeper, start["descriptors"])
+        linux.send_descriptors(keeper, start["descriptors"])
         event, spare = messages.receive(keeper.fileno())
     except OSError:
         pass
@@ -85,9 +85,8 @@ def _raise(number: int) -> None:
 
 
 def _end(status: int, figures: Any, terminal: int | None) -> NoReturn:
-    ready, plain, saved = figures
-    if plain and saved > 0 and linux.is_in_foreground():
-        _say(terminal, f"imports ready in {max(ready, 0.1):.1f} s; a plain start took {plain:.1f} s")
+    if messages.proof(figures) and linux.is_in_foreground():
+        _say(terminal, messages.proof(figures))
     if os.WIFSIGNALED(status):
         linux.forbid_core_dump()
         _raise(os.WTERMSIG(status))

@@ -1,0 +1,92 @@
+"""The spare in a console, and how it comes and goes."""
+
+import socket
+import sys
+
+import psutil
+import pytest
+
+from support.awkward_programs import SLOW
+from support.waiting import wait_until
+
+RUN = ("run", "--allow", "slow-import", "--")
+HEAVY = """\
+import ctypes, msvcrt, os, sys
+kernel, LOADED_BY = ctypes.windll.kernel32, os.getpid()
+SEEN = sys.stdin.isatty(), sys.stdout.isatty(), os.isatty(2), sys.stdout.encoding, sys.stdout.line_buffering
+KEPT = kernel.GetStdHandle(-11)
+print("from Python"); os.write(2, b"from native code\\r\\n")
+"""
+MAIN = """\
+import sys, time
+print("before")
+import heavy
+print(heavy.SEEN, sys.stdout.buffer, sys.stdin.buffer)
+heavy.kernel.WriteConsoleW(heavy.KEPT, "kept\\n", 5, (heavy.ctypes.c_int * 1)(), None)
+try:
+    print("PRESS"); time.sleep(100)
+except KeyboardInterrupt:
+    sys.exit(5)
+"""
+WAITING = (
+    "import subprocess as s, sys, time\n"
+    "while b'waiting, with' not in s.run([*sys.argv[1:], 'run', '--list'], stdout=s.PIPE).stdout: time.sleep(0.2)"
+)
+
+
+@pytest.fixture
+def waiting(project):
+    """A project whose spare is waiting."""
+    project.write({"site/heavy/__init__.py": SLOW, "main.py": "import heavy; print(flush=True); input()"})
+    assert project.doctor(*RUN, "python", "main.py", input=b"\n")[0] == 0
+    wait_until(lambda: b"waiting, with" in project.doctor("run", "--list")[1])
+    return project
+
+
+def test_in_a_console_it_is_a_plain_start_with_one_more_line(project):
+    project.write({"site/heavy/__init__.py": SLOW * 20 + HEAVY, "main.py": MAIN})
+    run, waiting = [*project.tool, *RUN, "python", "main.py"], [sys.executable, "-c", WAITING, *project.tool]
+    plain, first, _, served = project.in_console([project.python, "main.py"], run, waiting, run)
+    shown, _, proof = served[1].partition("wslgpu-doctor: ")
+    assert (plain[0], "from native code" in plain[1], first) == (5, True, plain)
+    assert ([served[0], shown], proof.startswith("imports ready in")) == (plain, True)
+    # Nothing keeps the console open.
+    wait_until(lambda: not project.processes())
+
+
+def test_none_waits_unless_the_user_has_allowed_it(project):
+    project.write({"site/heavy/__init__.py": SLOW, "main.py": "import heavy"})
+    project.doctor("run", "--", "python", "main.py")
+    assert (project.processes(), b"--allow" in project.doctor("run", "--list")[1]) == ([], True)
+    project.write({"site/heavy/__init__.py": SLOW * 20})
+    assert b"run --allow slow-import -- python main.py" in project.doctor("trace", "--", "python", "main.py")[2]
+
+
+def test_stop_lets_go_of_everything(waiting):
+    assert waiting.doctor("run", "--stop")[1] == b"Ended 1 spare.\r\n"
+    wait_until(lambda: not waiting.processes())
+
+
+def test_killing_the_command_ends_the_program(waiting):
+    with waiting.start([*waiting.tool, "run", "--", "python", "main.py"]) as tool:
+        tool.stdout.readline()
+        [launcher] = psutil.Process(tool.pid).children()
+        launcher.kill()
+        assert tool.stdout.read() == b""
+    assert b"Last start  from a spare" in waiting.doctor("run", "--list")[1]
+
+
+def test_a_client_without_the_word_gets_nothing(waiting):
+    [place] = waiting.folder.parent.rglob("*.socket")
+    with socket.create_connection(("127.0.0.1", int(place.read_bytes().split()[0]))) as stranger:
+        stranger.sendall(b"0" * 32)
+        assert stranger.recv(100) == b""
+    assert b"waiting, with" in waiting.doctor("run", "--list")[1]
+
+
+def test_a_port_that_another_has_taken_is_told_nothing(waiting):
+    [place] = waiting.folder.parent.rglob("*.socket")
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        place.write_bytes(b"%d %s %s" % (other.getsockname()[1], b"a" * 32, b"b" * 32))
+        assert waiting.doctor("run", "--", "python", "main.py", input=b"\n") == (0, b"\r\n", b"")
+        assert other.accept()[0].makefile("rb").read() == b"a" * 32
