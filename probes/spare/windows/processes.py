@@ -29,8 +29,7 @@ if TYPE_CHECKING:
 _KEEPER, _SPARE = "!keeper", "!spare"
 _ENTRY = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "entry")
 _ENTRY_STAMP = stamps.of_file(os.path.join(_ENTRY, "sitecustomize.py"))
-# A group of its own does not hear Ctrl-C.
-_NEW_GROUP, _NO_CONSOLE = 0x200, 0x8
+_NO_CONSOLE = 0x8
 _PIPE_BYTES, _STARTING_SECONDS = 1 << 22, 60
 _FIGURES = f"wslgpu-doctor {new_word().decode()}"
 # The process of each spare that this keeper has started.
@@ -52,6 +51,8 @@ def leave_keeper(address: Address, now: Start, served_by: Plan | None, settings:
 def resume(role: str, path: str, forget: Callable[[], None], keep: Keep) -> None:
     """In a new keeper or spare. Returns only in the spare, when its program is to begin."""
     if role == _KEEPER:
+        # Ctrl-C is not for the keeper, nor for a spare that waits, which inherits this.
+        kernel.SetConsoleCtrlHandler(None, True)
         _signal.signal(_signal.SIGBREAK, _signal.SIG_IGN)
         place, shared, now, served_by, Spares.command_line = marshal.loads(sys.stdin.buffer.read())
         keep(Address(place, shared), now, served_by)
@@ -129,7 +130,7 @@ def _start(command_line: str, settings: str, streams: list[int]) -> tuple[int, i
         for handle in inherited:
             os.set_handle_inheritable(handle, True)
         # With no console to share, it would open a window.
-        flags = _NEW_GROUP | (0 if terminal() else _NO_CONSOLE)
+        flags = 0 if terminal() else _NO_CONSOLE
         started: Any = _winapi.CreateProcess(python, command_line, None, None, True, flags, environ, None, StartUp)
     finally:
         for descriptor in streams:
