@@ -7,7 +7,7 @@ import typer
 from support.doctor import REPOSITORY
 from support.generated_docs import pages
 from wslgpu_doctor import api
-from wslgpu_doctor.cli.app import app
+from wslgpu_doctor.cli.app import application
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
@@ -28,13 +28,15 @@ def test_the_published_schema_has_every_field(document):
     assert fields(published) == fields(api.json_schema(document))
 
 
-def test_the_help_puts_every_command_in_a_group(doctor):
-    assert set(re.findall(r"(?m)^  ([a-z-]+)  ", doctor("--help").stdout)) >= set(typer.main.get_command(app).commands)
+def test_the_help_leads_with_the_everyday_commands_and_lists_every_one(doctor):
+    listed = re.findall(r"(?m)^  ([a-z][a-z-]+)  ", doctor("--help").stdout)
+    assert listed[:3] == ["trace", "run", "analyze"]
+    assert set(listed) == set(typer.main.get_command(application()).commands)
 
 
 def test_every_command_and_option_is_in_the_reference():
     reference = (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8")
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(application()).commands.items():
         assert f"`{name}" in reference
         options = [option for parameter in command.params for option in parameter.opts if option.startswith("--")]
         assert [option for option in options if option not in reference] == []

@@ -1,6 +1,7 @@
 """The commands: parse, call, render. Errors become messages here and nowhere else."""
 
 # Nothing else is imported until `main` has put the import path in order.
+import gc
 import os
 import sys
 import time
@@ -8,6 +9,8 @@ import time
 
 def main() -> None:
     launched = time.monotonic()
+    # Imports make many objects and little garbage. At the usual threshold, collecting takes a tenth of a short command.
+    gc.set_threshold(100_000)
     # PYTHONPATH is meant for the user's programs. It stays as a last resort, since the tool may be installed by it.
     given = os.environ.get("PYTHONPATH")
     theirs = {os.path.abspath(folder) for folder in given.split(os.pathsep)} if given else set()
@@ -24,19 +27,18 @@ def main() -> None:
 
             run(sys.argv[3:], (), launched, say)
         # Imported in here, so that a Ctrl-C during the import is quiet too.
-        from wslgpu_doctor.cli.app import app
+        from wslgpu_doctor.cli.app import dispatch
 
-        # On Windows, typer would expand * and %NAME% in a program's arguments.
-        app(
-            prog_name="wslgpu-doctor",
-            windows_expand_args=not {*sys.argv[1:2]} & {"trace", "trace-tf", "run", "speedup"},
-        )
+        dispatch("".join(sys.argv[1:2]))
     except KeyboardInterrupt:
         sys.exit(130)
     except DoctorError as error:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    finally:
+        # Python would search every object for garbage as it ends.
+        gc.freeze()
 
 
 def _fill_closed_streams() -> None:

@@ -1,4 +1,3 @@
-import gc
 import sys
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -21,9 +20,7 @@ def analyze(
     verbose: VerboseOption = False,
     check: CheckOption = False,
 ) -> None:
-    """Diagnose a saved log or notebook, from any machine."""
-    # Going through all that typer has loaded, in vain, would take longer than reading a short log.
-    gc.freeze()
+    """Read a saved log or notebook, and say why the start was slow."""
     from wslgpu_doctor import api
 
     piped = log == Path("-")
