@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -16,6 +17,26 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "sampled(*values): only the cases with one of these values, or else the first case, are quick"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Turns `sampled` into `slow`, before -m chooses the tests."""
+    seen = set()
+    for item in items:
+        if (mark := item.get_closest_marker("sampled")) and not item.get_closest_marker("slow"):
+            named = any(value in mark.args for value in item.callspec.params.values())
+            if not named and (mark.args or item.function in seen):
+                item.add_marker("slow")
+            seen.add(item.function)
+    # pefile collects garbage after each damaged file, which would go through every collected test.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

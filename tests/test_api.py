@@ -66,6 +66,7 @@ def test_refusals_are_one_kind_of_error(tmp_path):
             call(tmp_path / "absent")
 
 
+@pytest.mark.slow
 def test_a_progress_callback_gets_a_text_and_a_fraction(gpu_doctor, tmp_path):
     library, environ = build(tmp_path / "libold.so", old_modules()), gpu_doctor.environment()
     calls = [

@@ -63,6 +63,7 @@ def test_a_layout_that_needs_pass_after_pass_is_given_up():
             member.read(8)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.data())
 @capped()
@@ -87,6 +88,7 @@ def test_a_wrong_checksum_is_a_refusal(doctor, tmp_path):
     assert "download the wheel again" in doctor.refusal("inspect", wheel, *AMPERE)
 
 
+@pytest.mark.slow
 def test_what_is_no_sound_wheel_is_refused(doctor, sound, tmp_path):
     (tmp_path / "cut.whl").write_bytes(sound.read_bytes()[:-100])
     assert "damaged or cut off" in doctor.refusal("inspect", "cut.whl")

@@ -20,6 +20,7 @@ def traced(doctor, source):
     return json.loads((doctor.folder / "report.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", ["", "import other\n"])
 def test_each_costly_package_is_put_down_to_the_import_that_pulls_it_in(doctor, tmp_path, more):
     for name, source in (("front", "import heavy, bulky"), ("heavy", BUSY), ("bulky", BUSY), ("other", BUSY)):
@@ -30,6 +31,7 @@ def test_each_costly_package_is_put_down_to_the_import_that_pulls_it_in(doctor, 
     assert ("where it is needed" in found["remedies"][0]["text"]) == bool(more)
 
 
+@pytest.mark.slow
 def test_a_spawned_worker_is_placed_at_the_line_that_waits_for_it(doctor, tmp_path):
     write(tmp_path / "site-packages/work.py", f"def run():\n    exec({BUSY!r}, {{}})")
     source = """\

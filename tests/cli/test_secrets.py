@@ -35,6 +35,7 @@ def assert_private(text):
     assert [secret for secret in (WORD, RANDOM, "tulip") if secret in text] == []
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("format", get_args(Format))
 def test_a_traced_programs_secrets_are_in_no_format(doctor, tmp_path, format):
     (tmp_path / "train.py").write_text(TELLTALE)

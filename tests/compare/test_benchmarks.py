@@ -21,6 +21,7 @@ class TestBenchNetwork:
 """
 
 
+@pytest.mark.slow
 def test_files_that_pytest_benchmark_wrote_with_and_without_raw_data(doctor, tmp_path):
     (tmp_path / "test_bench.py").write_text(SUITE)
     for model, pause, option in (("bert", 0.001, "--benchmark-json=a.json"), ("yolo", 0.02, "--benchmark-autosave")):

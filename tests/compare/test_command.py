@@ -76,6 +76,7 @@ def test_names_stay_text_in_a_terminal_and_in_markdown(doctor, tmp_path):
     assert r"| t\[\\x1b\[2J\|\<b\>\\n\# x\] |" in doctor("compare", file, file, "--format", "markdown").stdout
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("other", "message"),
     [

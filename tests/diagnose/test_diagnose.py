@@ -55,6 +55,7 @@ def test_overheads_that_cannot_be_measured_are_no_fault(gpu_doctor):
     assert (problems(report), len(report["overheads"])) == ([], 5)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("gpus", "options"), [("7.5,8.7", []), ("8.7", ["--compute-capability", "7.5"])])
 def test_a_gpu_that_the_report_is_not_about_is_judged_too(gpu_doctor, cublas, gpus, options):
     report = gpu_doctor.report(*BARE, "--library", cublas, *options, env={"STAND_IN_GPUS": gpus})
@@ -80,6 +81,7 @@ def test_a_capability_that_is_asked_for_judges_the_libraries(gpu_doctor, cublas)
     assert [(each["verdict"], each["estimate"]) for each in report["libraries"]] == [("jit", None)]
 
 
+@pytest.mark.slow
 def test_a_stall_is_predicted_and_skipped(gpu_doctor, cublas, home):
     report = gpu_doctor.report(*BARE, "--library", cublas, env=SLOW)
     jit, skipped = finding(report, "ptx-jit"), stage(report, "create handle")
@@ -215,6 +217,7 @@ def test_first_use_is_kept_apart_from_every_start(gpu_doctor, tmp_path):
     assert "ceiling" in finding(report, "cuda-ceiling")["title"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("variables", "code"),
     [
@@ -286,6 +289,7 @@ def test_ctrl_c_prints_the_report_so_far(gpu_doctor, tmp_path, scratch):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_no_probe_outlives_the_tool(gpu_doctor, tmp_path, scratch, number):
     process = hanging_in_import(gpu_doctor, tmp_path)

@@ -78,6 +78,7 @@ def test_a_package_that_is_installed_later_gets_its_cure(project):
     assert "JAX_COMPILATION_CACHE_DIR" in added(project)
 
 
+@pytest.mark.slow
 def test_a_trade_off_is_remembered_for_one_command_until_an_undo(project):
     project.write({"main.py": SHOWING, "other.py": SHOWING})
     assert added(project, "--allow", "network-wait") == added(project) == {"HF_HUB_OFFLINE": "1"}
@@ -95,6 +96,7 @@ def test_the_bytecode_of_what_it_imports_is_kept(project):
     assert [path.parts[-3] for path in project.folder.parent.rglob("*.pyc")] == ["heavy"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -114,6 +116,7 @@ def test_a_home_that_cannot_be_written_means_a_plain_start(project):
     assert project.run("python", "main.py", env={"HOME": "/proc/none"}).stdout == "done\n"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("path", ["", "lib", ":lib"])
 def test_the_users_own_path_is_as_it_was(project, path):
     project.write({"main.py": "import heavy, os, sys; print(ascii(os.environ['PYTHONPATH']), sys.path)"})
@@ -194,6 +197,7 @@ def test_it_warms_beside_a_program_that_waits_for_the_driver(gpu_doctor, tmp_pat
     assert gpu_doctor("run", "--", *slowly, timeout=45).stdout == "0\n"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("tool", [("trace",), ("speedup", "--yes")], ids=" ".join)
 def test_trace_and_speedup_end_by_offering_it_with_the_seconds(project, tool):
     project.write({"site/heavy/__init__.py": SLOW * 20})
@@ -201,6 +205,7 @@ def test_trace_and_speedup_end_by_offering_it_with_the_seconds(project, tool):
     assert 2.5 <= float(re.fullmatch(r".*et up to (.*) s back: wslgpu-doctor run -- python main.py", last)[1]) < 30
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("command", [("python", "own.py"), ("sh", "-c", "python main.py; true")], ids=" ".join)
 def test_it_is_not_offered_where_it_would_not_help(project, command):
     project.write({"site/heavy/__init__.py": SLOW * 15, "mine.py": SLOW * 15, "own.py": "import mine"})

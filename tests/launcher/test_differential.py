@@ -7,6 +7,20 @@ import pytest
 from support.awkward_programs import CASES, SPARE
 
 
+@pytest.mark.sampled(
+    "arguments",
+    "variables",
+    "the streams",
+    "standard input",
+    "a traceback",
+    "a console script",
+    "prints",
+    "writes a file",
+    "a lazy part",
+    "a package",
+    "a variable that an import reads",
+    "a new patch",
+)
 @pytest.mark.parametrize(
     "python",
     [

@@ -66,6 +66,7 @@ def test_the_engine_is_forked_and_inherits_its_own_imports_too(server):
     assert server.run(*SERVE).stdout == "fork\nthe worker's modules were loaded ahead\n"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("command", "variables"),
     [

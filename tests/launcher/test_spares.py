@@ -51,6 +51,7 @@ def served(project, **options):
         yield tool, program
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("group", [{"start_new_session": True}, {"preexec_fn": os.setpgrp}], ids=["session", "group"])
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_a_signal_comes_once_however_it_is_sent(project, group, send):
@@ -105,6 +106,7 @@ def test_each_start_has_its_own_random_numbers_and_hash_seed(project):
     assert (len(set(printed)), project.history.totals[:2]) == (8, (4, 3))
 
 
+@pytest.mark.slow
 def test_runs_at_once_each_run_once_and_leave_one_spare(project):
     project.write({"main.py": "import heavy, sys; open('log', 'a').write(sys.argv[1])"})
     project.learn(*MAIN, "-")
@@ -122,6 +124,7 @@ def test_a_start_that_comes_while_the_spare_imports_takes_it(project):
     assert (project.run(*MAIN).stdout, project.last_start) == (first.stdout, "spare")
 
 
+@pytest.mark.slow
 def test_a_long_run_has_its_spare_before_it_ends(project):
     project.write({"main.py": "import heavy; print(flush=True); input()"})
     with project.doctor.start("run", "--", *MAIN, stdin=subprocess.PIPE) as tool:
@@ -136,6 +139,7 @@ def test_a_start_that_ends_early_does_not_cost_the_next_its_spare(project):
     assert project.learn(*MAIN, "--help")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("command", [("run", "--stop"), ("fix", "--undo")], ids=" ".join)
 def test_spares_are_ended_on_request(project, command):
     project.learn(*MAIN)
@@ -152,6 +156,7 @@ def test_a_spare_ends_when_it_is_idle_and_takes_its_temporary_files(project, scr
     assert (list(scratch.iterdir()), "idle time" in project.doctor("run", "--list").stdout) == ([], True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("variable", ["CI=true", "SLURM_JOB_ID=7", "PBS_JOBID=7.a", "WSLGPU_DOCTOR_SPARE_SECONDS=0"])
 def test_none_is_left_in_ci_or_a_batch_job(project, variable):
     name, value = variable.split("=")
@@ -253,6 +258,7 @@ def test_another_user_is_not_answered(project):
     assert project.spare().state == "ready"
 
 
+@pytest.mark.slow
 def test_a_damaged_history_costs_only_its_figures(project):
     project.learn(*MAIN)
     generator, folder = random.Random(0), project.history.path.parent

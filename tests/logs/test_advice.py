@@ -32,6 +32,7 @@ def test_nvidia_smi_of_driver_610_is_read():
     assert (driver.version, driver.cuda_ceiling) == ("610.78", "13.3")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("code", [2, 46, 500, 999])
 def test_a_probe_and_a_log_get_the_same_cure_for_an_error(gpu_doctor, code):
     probed = gpu_doctor.report("diagnose", env={"STAND_IN_FAULT": f"cuInit:{code}"})["findings"][0]

@@ -52,6 +52,7 @@ def test_this_machine_plays_no_part(gpu_doctor, log):
     assert (report["gpus"], report["host"], report["variables"]) == ([], None, {})
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

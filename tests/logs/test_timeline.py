@@ -225,6 +225,7 @@ def test_one_late_line_makes_no_gap():
     assert causes([*start(VOLTA), (-200, "An old line."), (201, CUBLAS)]) == []
 
 
+@pytest.mark.slow
 def test_a_stall_deep_in_a_long_log():
     training = "".join(f"step {step} loss 0.{step}\n" for step in range(60_000))
     log = training + written(stalled_twice()) + training + "RuntimeError: CUDA out of memory.\n"

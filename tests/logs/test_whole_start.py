@@ -37,6 +37,7 @@ def test_the_parts_add_up_to_the_start(events, last):
     assert sum(shares(report).values()) == pytest.approx(whole, abs=0.05)
 
 
+@pytest.mark.slow
 @given(starts, st.integers(2, 40))
 def test_printing_more_often_changes_nothing(events, times):
     events = [(1, "Memory in use: 0 MB"), *events, (30, READY)]

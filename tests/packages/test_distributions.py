@@ -42,6 +42,7 @@ def commands(report, code):
     return "\n".join(command for remedy in finding(report, code)["remedies"] for command in remedy["commands"])
 
 
+@pytest.mark.slow
 def test_each_package_gets_a_row_and_the_worst_comes_first(doctor, site):
     install(site, "a-fine", "sm_80")
     install(site, "b-slow", "sm_70", "compute_70")
@@ -70,6 +71,7 @@ def test_forty_packages_with_every_kind_of_fault_fit_one_screen(doctor, site, tm
     assert "  and 37 more, 27 of them not ready (-v lists them)" in screen
 
 
+@pytest.mark.slow
 def test_packages_that_no_record_lists_are_found(doctor, site, tmp_path):
     build(site / "copied/_C.so", [module("sm_70")])
     build(site / "eggy/_C.so", [module("sm_70")])
@@ -95,6 +97,7 @@ def test_broken_records_lose_no_package(doctor, site):
     assert verdicts(doctor.report("inspect", "env", *AMPERE)) == [("kernels", "cannot-run")]
 
 
+@pytest.mark.slow
 def test_a_name_stays_text(doctor, site):
     write(install(site, "kernels", "sm_70") / "METADATA", "Name: --index-url=x \x1b[2J<script>\nVersion: 1\n")
     report = doctor.report("inspect", "env", *AMPERE)
@@ -171,6 +174,7 @@ def bitsandbytes(site, version, *tags):
     record(site, "bitsandbytes", *files, version=version)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("version", "tags", "cuda", "forced", "lacks", "cures"),
     [
@@ -253,6 +257,7 @@ def test_the_cure_is_the_packages_own(doctor, site, name, words):
     assert words in commands(doctor.report("inspect", "env", "--gpu", "RTX 5090"), "no-kernel-image")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("name", "torch", "words", "source"),
     [

@@ -77,6 +77,7 @@ def test_a_program_brings_the_dlls_beside_it(doctor, tmp_path):
     assert "warm" not in str(report["findings"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("python", "file", "source", "folder", "found"),
     [

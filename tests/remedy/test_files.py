@@ -50,6 +50,7 @@ def test_any_file_works_and_comes_back_byte_for_byte(doctor, home, content):
     assert snapshot(home) == before
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("target", ["dotfiles/rc", "dotfiles/not-there-yet", ".profile"])
 def test_links_stay_links(doctor, home, target):
     (home / "dotfiles").mkdir()

@@ -42,6 +42,7 @@ def limit_in(python, doctor, variables=None):
     return subprocess.check_output([python, "-c", code], env=doctor.environment(variables), text=True).strip()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_it_reaches_login_and_interactive_shells_until_it_is_undone(doctor, home, shell):
     (home / ".bashrc").write_text(INTERACTIVE_ONLY)
@@ -124,6 +125,7 @@ def test_a_shell_that_gives_no_answer_is_not_a_pass(doctor, home):
     assert "takes effect in a new login bash." in text
 
 
+@pytest.mark.slow
 def test_a_dry_run_shows_the_diff_and_writes_nothing(doctor, home):
     (home / ".bashrc").write_text("export TOKEN=secret\n")
     run = doctor(*FIX, "--dry-run")
@@ -232,6 +234,7 @@ def test_each_scope_is_recorded_and_undone_by_itself(doctor, environment, tmp_pa
     assert (recorded_limit(environ), recorded_limit(environ, str(tmp_path))) == (2 * 2**30, None)
 
 
+@pytest.mark.slow
 def test_undoing_the_env_scope_reaches_every_environment_and_no_shell(doctor, home, tmp_path):
     environments = [tmp_path / name for name in ("one", "two", "three")]
     for each in environments:
@@ -282,6 +285,7 @@ def test_bare_fix_moves_an_unwritable_cache(gpu_doctor, home):
     assert seen_by(gpu_doctor, "bash", "-i", "CUDA_CACHE_PATH") == str(home / ".cache/nv/ComputeCache")
 
 
+@pytest.mark.slow
 def test_an_environments_cache_path_does_not_lead_the_probes_into_that_cache(gpu_doctor, home, environment):
     (home / ".nv").touch()
     assert "Keep the cache in" in said(gpu_doctor("fix", "--yes", "--scope", "env", "--python", environment))

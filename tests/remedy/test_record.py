@@ -53,6 +53,7 @@ def test_without_its_record_undo_still_finds_the_shells_blocks(doctor, home, rec
     assert (home / ".config/fish/config.fish").read_bytes() == b""
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("content", "reason"),
     [

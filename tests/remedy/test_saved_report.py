@@ -96,6 +96,7 @@ def test_nothing_that_a_report_names_is_run_written_or_deleted(doctor, site, hom
     assert ("LD_PRELOAD" in screen, "theirs" in screen) == (False, False)
 
 
+@pytest.mark.slow
 def test_a_lock_goes_only_where_this_machine_finds_it_stale(doctor, site, home):
     lock = home / ".cache/torch_extensions/py311/adder/lock"
     lock.parent.mkdir(parents=True)
@@ -207,6 +208,7 @@ def test_undo_names_the_users_own_jax_cache_when_the_fix_made_it_keep_more(docto
     assert "mine, which held files before the fix." in said(doctor("fix", "--undo"))
 
 
+@pytest.mark.slow
 def test_a_tilde_is_the_home_folder_and_nothing_is_no_folder(doctor, site, home):
     assert f"CUDA_CACHE_PATH={home}/all/cuda-cache" in doctor("fix", "--print", "--cache-dir=~/all").stdout
     for mistake in ("", "a\nb"):
@@ -250,6 +252,7 @@ def test_a_library_outside_the_environment_is_left_to_warm(doctor, site, tmp_pat
     assert "wslgpu-doctor warm --library FILE" in fix_from(doctor, report)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("cause", "subject", "line"),
     [

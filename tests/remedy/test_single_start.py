@@ -42,6 +42,7 @@ def outcomes(comparison):
     return {trial["cure"]["code"]: trial["outcome"] for trial in comparison["speedup"]["trials"]}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options", [(), ("--ready-on", "ready")])
 def test_yes_alone_gives_one_whole_run_with_its_input(doctor, speedup, tmp_path, home, options):
     for name in ("out/old", "queue/1", "queue/2"):
@@ -58,6 +59,7 @@ def test_the_function_starts_it_once_too(doctor, tmp_path):
     assert (tmp_path / "runs").read_text() == "ran\n"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("answers", "runs"), [("n\nn\n", 1), ("y\n", 2)])
 def test_only_a_yes_to_the_question_that_names_the_risk_allows_more_starts(doctor, speedup, answers, runs):
     with typed(answers) as keyboard:

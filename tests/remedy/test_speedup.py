@@ -75,6 +75,7 @@ def test_a_gain_that_a_second_start_has_anyway_is_not_claimed(doctor, speedup):
     assert outcomes(comparison) == {}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("source", ["pipe", "late pipe", "file"])
 def test_every_start_gets_the_whole_input(doctor, tmp_path, source):
     rows, script = write(tmp_path / "rows", "a\n" * 100_000), "import sys; print(len(sys.stdin.read()))"
@@ -100,6 +101,7 @@ def test_a_cure_whose_gain_shows_under_another_cause_is_kept(doctor, speedup, ja
     assert seen_by(doctor, "bash", "-i", "JAX_COMPILATION_CACHE_DIR").endswith("/.cache/jax")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("source", "options", "words"),
     [

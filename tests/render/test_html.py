@@ -173,6 +173,7 @@ def test_short_waits_of_one_cause_share_a_line(page):
     assert all(stall["location"] in text for stall in others)
 
 
+@pytest.mark.slow
 def test_libraries_whose_loads_have_no_time_share_a_row(doctor, page, tmp_path):
     load = {"kind": "load", "part": "detail", "basis": "unknown"}
     stages = [{"name": f"load lib{index}.so", **load} for index in range(17)]

@@ -77,6 +77,7 @@ def test_the_list_has_servers_and_busy_programs_but_not_idle_ones_or_the_tool(do
     assert (listed[pids["server"]].stopped, listed[pids["busy"]].stopped) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_moment_of_importing_is_no_warning(doctor, tmp_path):
     write(tmp_path / "slow.py", "print(flush=True)\nwhile True: pass")
     with stuck(tmp_path, sys.executable, "-c", "import slow") as (process, _):

@@ -61,6 +61,7 @@ def test_stack_sampling_stops_soon_after_the_first_step(doctor, write, tmp_path)
     assert all(stall["stage"] != "rest of the run" for stall in report["stalls"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["./run.sh", "./run", "run"])
 def test_a_shell_script_needs_no_first_line(doctor, write, tmp_path, name):
     write(name, "echo ran $1").chmod(0o755)
@@ -72,6 +73,7 @@ def test_a_binary_for_another_system_is_not_given_to_a_shell(doctor, write):
     assert "Exec format error" in doctor.refusal("trace", "./program")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("script", "status"), [("echo x", 2), ("exec yes", 2), ("echo x; exit 3", 3)])
 def test_lost_output_is_reported_and_the_report_kept(doctor, tmp_path, script, status):
     with open("/dev/full", "w") as full, doctor.start("trace", "-o", "r.json", "sh", "-c", script, stdout=full) as tool:
@@ -80,6 +82,7 @@ def test_lost_output_is_reported_and_the_report_kept(doctor, tmp_path, script, s
     assert json.loads((tmp_path / "r.json").read_text())["source"] == "trace"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("closed", ["2>&-", ">&-", "<&- >&- 2>&-"])
 def test_closed_streams_cost_neither_the_status_nor_the_report(doctor, closed):
     shell = ["sh", "-c", f'exec "$@" {closed}', "sh", *COMMAND]
@@ -87,6 +90,7 @@ def test_closed_streams_cost_neither_the_status_nor_the_report(doctor, closed):
     assert run.returncode == json.loads((doctor.folder / "r.json").read_text())["program"]["exit_status"] == 3
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("number", [signal.SIGALRM, signal.SIGXCPU, signal.SIGPWR, signal.SIGRTMIN + 1])
 def test_any_signal_that_ends_the_tool_ends_the_program_and_leaves_nothing(doctor, tmp_path, scratch, number):
     with doctor.start("trace", "-o", "r.json", "sh", "-c", "ulimit -c 0; echo ready; exec sleep 60") as tool:

@@ -27,6 +27,7 @@ def _keras(write):
     write("keras/callbacks.py", KERAS)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("source", "options", "ended"),
     [
@@ -49,6 +50,7 @@ def test_of_the_released_reports_only_a_trace_gets_an_ending():
     assert [report.source for report in reports if report.ended] == ["trace"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("options", "command"), [(["--until-exit"], ["test_it.py"]), ([], ["-m", "unittest"])])
 def test_the_start_is_the_whole_run(doctor, traced, write, options, command):
     write("test_it.py", TESTS + "if __name__ == '__main__': unittest.main()")
@@ -59,6 +61,7 @@ def test_the_start_is_the_whole_run(doctor, traced, write, options, command):
     assert "test_it.py:7" in [stall["location"] for stall in report["stalls"]]
 
 
+@pytest.mark.slow
 def test_speedup_lets_tests_run_to_their_end(doctor, write):
     write("test_it.py", TESTS)
     run = doctor("speedup", "--repeatable", "--yes", "--", sys.executable, "-m", "unittest")

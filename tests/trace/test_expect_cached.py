@@ -17,6 +17,7 @@ for name in ("blobs/1f", "refs/main"):
 """
 
 
+@pytest.mark.slow
 def test_a_download_fails_it_and_a_cached_model_does_not(doctor, traced, write):
     write("huggingface_hub/__init__.py", "")
     (first, report), (second, _) = (traced(doctor, "python", write("a.py", FETCHING), options=OPTION) for _ in range(2))
@@ -30,11 +31,13 @@ def test_what_a_server_stores_once_it_is_ready_does_not_count(doctor, traced, wr
     assert traced(doctor, "python", script, options=[*OPTION, "--ready-on", "up"])[0].returncode == 0
 
 
+@pytest.mark.slow
 def test_a_program_that_fails_or_never_gets_ready_does_not_pass(doctor, traced):
     assert traced(doctor, "sh", "-c", "exit 3", options=OPTION)[0].returncode == 3
     assert traced(doctor, "true", options=[*OPTION, "--ready-port", free_port()])[0].returncode == 1
 
 
+@pytest.mark.slow
 def test_the_drivers_compiling_fails_it_once(gpu_doctor, traced, cublas):
     create = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).cublasCreate_v2(ctypes.byref(ctypes.c_void_p()))"
     runs = [traced(gpu_doctor, "python", "-c", create, cublas, options=OPTION)[0] for _ in range(2)]

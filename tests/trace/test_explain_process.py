@@ -115,6 +115,7 @@ def test_a_busy_driver_is_not_a_compiling_one(stalled, script, cublas):
     assert "GPU driver" in stall.reason
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("code", "cause", "reason"),
     [
@@ -138,6 +139,7 @@ def test_innocent_causes_are_told_apart(stalled, script, tmp_path, code, cause, 
     assert reason in stall.reason
 
 
+@pytest.mark.slow
 def test_a_slow_import_of_the_users_own_module_names_its_line(stalled, script, tmp_path):
     (tmp_path / "prepare.py").write_text("print(flush=True)\nwhile True: pass")
     stall = stalled(*script("import prepare"))

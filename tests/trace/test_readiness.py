@@ -20,6 +20,7 @@ def test_a_text_ends_the_start_though_it_is_coloured_buffered_and_split(doctor, 
     assert stage(report, "rest of the run")["part"] == "steady"
 
 
+@pytest.mark.slow
 def test_a_port_ends_the_start_and_the_budget_judges_it(doctor, traced):
     for budget, status in ((600, 0), (0.3, 1)):
         port = free_port()
@@ -43,6 +44,7 @@ def test_a_bad_option_is_refused_before_the_program_starts(doctor, tmp_path, opt
     assert not (tmp_path / "started").exists()
 
 
+@pytest.mark.slow
 def test_a_wait_after_the_last_phase_makes_the_start_slower(doctor):
     for name, seconds in (("a.json", 0), ("b.json", 2.5)):
         doctor("trace", "-o", name, "--", "python", "-c", f"import time; time.sleep({seconds})")
@@ -50,6 +52,7 @@ def test_a_wait_after_the_last_phase_makes_the_start_slower(doctor):
     assert (run.returncode, "Start-up, by cause" in run.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_program_that_ends_before_it_is_ready_passes_no_gate(doctor, tmp_path):
     doctor("trace", "--ready-on", "READY", "-o", "good.json", "--", "sh", "-c", "sleep 1; echo READY")
     run = doctor("trace", "--ready-on", "READY", "--budget", "10", "-o", "bad.json", "--", "sh", "-c", "false | cat")

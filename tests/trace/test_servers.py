@@ -65,6 +65,7 @@ def test_a_server_that_was_there_before_is_never_asked(doctor, traced):
     assert "had not become ready" in finding(report, "program-failed")["title"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "url",
     [
@@ -81,6 +82,7 @@ def test_only_a_plain_address_on_this_machine_is_taken(doctor, tmp_path, url):
     assert not (tmp_path / "started").exists()
 
 
+@pytest.mark.slow
 def test_idle_serving_is_no_part_of_the_start(doctor, tmp_path):
     command = ("timeout", "--foreground", "60", "python", "-m", "http.server", "-b", "127.0.0.1", free_port())
     with doctor.start("trace", "-o", "r.json", "--", *command, text=True, start_new_session=True) as tool:
@@ -121,6 +123,7 @@ time.sleep(600)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("version", "option"), [("0.24.0", "--max-cudagraph-capture-size"), ("0.10.1", "--cuda-graph-sizes")]
 )

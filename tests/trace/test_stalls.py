@@ -60,6 +60,7 @@ def test_a_library_that_was_read_before_the_gpu_was_known_is_still_a_suspect(gpu
         wait_until(lambda: setting.compiling(str(cublas)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", [{}, {"CUDA_CACHE_DISABLE": "1"}], ids=["cache", "no-cache"])
 def test_a_compile_is_named_and_timed(gpu_doctor, traced, write, cublas, cache):
     script = write("train.py", SCRIPT + "compute(2.5)\nprint(create(sys.argv[1]))\n")
@@ -91,6 +92,7 @@ def test_a_driver_that_is_slow_to_start_is_named(gpu_doctor, traced, write):
     assert "waiting for the GPU driver" in run.stderr
 
 
+@pytest.mark.slow
 def test_a_stall_is_explained_while_it_lasts(gpu_doctor, write, cublas):
     script = write("train.py", SCRIPT + "create(sys.argv[1])\n")
     with gpu_doctor.start("trace-tf", script, cublas, env={"STAND_IN_RATE": "40"}) as tool:

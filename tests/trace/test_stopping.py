@@ -52,6 +52,7 @@ def stopped(doctor, traced, write, model):
     return stopped
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options", [BY_STEP, BY_TEXT], ids=["step", "text"])
 def test_no_handler_saves_an_early_model(stopped, model, options):
     source = """\
@@ -76,6 +77,7 @@ def test_a_save_right_after_the_text_is_undone_by_the_rest_of_the_run_if_it_happ
     assert model.read_text() == ("step 500" if was_stopped else "step 1000")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "early",
     ["save('step 0')", "save('step 0', 'out/new'); os.replace('out/new', 'out/model.pt')", "os.remove('out/model.pt')"],
@@ -86,6 +88,7 @@ def test_a_program_that_has_replaced_a_file_already_runs_to_its_end(stopped, mod
     assert "out/model.pt" in report["notes"][-1]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options", [BY_STEP, BY_TEXT], ids=["step", "text"])
 def test_a_save_in_the_background_is_waited_for(stopped, tmp_path, options):
     source = """\
@@ -145,6 +148,7 @@ def test_a_program_in_a_container_is_not_stopped_from_outside(doctor, traced, wr
     assert (run.stdout, "through docker" in report["notes"][-1]) == ("READY\ndone\n", True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["tool", "group"])
 def test_a_second_ctrl_c_waits_for_the_save(doctor, write, model, send):
     # A terminal's Ctrl-C reaches the program as in a plain run, so there it must guard its save, as Lightning does.
@@ -169,6 +173,7 @@ finally:
     assert (tool.returncode, model.read_text()) == (-signal.SIGTERM, "step 900")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("channel", [os.pipe, os.openpty])
 @pytest.mark.parametrize("options", [[], BY_STEP], ids=["trace", "until-ready"])
 def test_the_program_outlives_a_killed_tool_with_its_output(doctor, write, model, channel, options):

@@ -77,6 +77,7 @@ def test_a_new_window_size_reaches_the_program(terminal):
     assert session.finish() == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", ["keyboard", "group", "tool alone"])
 def test_one_interrupt_arrives_once(terminal, how):
     session = terminal(sys.executable, "-c", COUNTING)

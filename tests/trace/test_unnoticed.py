@@ -62,6 +62,7 @@ def same(doctor, tmp_path):
     return same
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("python", PYTHONS, ids=lambda path: Path(path).parents[1].name)
 def test_every_python_sees_the_same_world(same, write, python):
     write("torch/__init__.py", TORCH)
@@ -87,6 +88,7 @@ def test_workers_of_every_kind(same, write):
     assert same(sys.executable, write("train.py", WORKERS)).returncode == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGPIPE])
 def test_death_by_a_signal(same, number):
     assert same("sh", "-c", f"ulimit -c 0; kill -{number} $$").returncode == -number
