@@ -171,7 +171,7 @@ def speedup(
 
 
 def compare(a: PathLike, b: PathLike) -> Comparison:
-    """Set two saved reports, or two pytest-benchmark files, side by side."""
+    """Compare two saved reports, or two pytest-benchmark files."""
     from wslgpu_doctor.compare import compare_files
 
     return compare_files(Path(a), Path(b))

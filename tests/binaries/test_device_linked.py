@@ -8,7 +8,7 @@ import pytest
 from support.binaries import build, module, old_modules
 from support.doctor import finding, problems, stage
 from support.environments import make_venv, old_torch
-from wslgpu_doctor.binaries.elf import read_elf
+from wslgpu_doctor.binaries.formats import read_binary
 from wslgpu_doctor.binaries.gpu_code import describe, read_gpu_code
 
 
@@ -17,7 +17,7 @@ def relocatable(count=5, **options):
 
 
 def judged(path, capability="8.6"):
-    return describe(read_gpu_code(read_elf(path)), capability)
+    return describe(read_gpu_code(read_binary(path)), capability)
 
 
 def test_relocatable_ptx_counts_only_where_the_linked_module_does_not_fit(tmp_path):
@@ -39,7 +39,7 @@ def test_a_linked_module_without_ptx_stops_an_old_runtime_and_not_a_lazy_one(tmp
 def test_a_pointer_that_only_the_relocations_hold(tmp_path):
     path = build(tmp_path / "liblld.so", [module("sm_75")], relocatable=relocatable())
     with path.open("r+b") as file:
-        file.seek(read_elf(path).sections[".nvFatBinSegment"].start + 8)
+        file.seek(read_binary(path).sections[".nvFatBinSegment"].start + 8)
         file.write(bytes(8))
     assert judged(path).linked_ptx_bytes == 2_000_000
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from support.binaries import build, module, old_modules, patched
 from wslgpu_doctor.binaries.binary import BinaryError
-from wslgpu_doctor.binaries.elf import read_elf
+from wslgpu_doctor.binaries.formats import read_binary
 from wslgpu_doctor.binaries.gpu_code import describe, read_gpu_code
 
 
 def read_library(path, capability):
-    return describe(read_gpu_code(read_elf(path)), capability)
+    return describe(read_gpu_code(read_binary(path)), capability)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_padding_between_modules_is_skipped(tmp_path):
 def test_generated_kernels_are_listed_apart_and_leave_the_verdict_alone(tmp_path):
     kernel = module("compute_80", ptx_bytes=5_000_000)
     path = build(tmp_path / "lib.so", [module("sm_90")], rodata=b"abc" + kernel[:8] + b"\xff" * 9 + kernel + kernel)
-    library = describe(read_gpu_code(read_elf(path), with_generated=True), "9.0")
+    library = describe(read_gpu_code(read_binary(path), with_generated=True), "9.0")
     assert (library.verdict, library.ptx_bytes) == ("native", 0)
     assert (library.generated_jit_modules, library.generated_ptx_bytes) == (2, 10_000_000)
 
@@ -106,13 +106,13 @@ def test_corrupt_gpu_code_says_so(tmp_path):
 @given(st.data())
 def test_damage_gives_a_verdict_or_a_message(sound, data):
     content = sound.read_bytes()
-    fatbin = read_elf(sound).sections[".nv_fatbin"][:2]
+    fatbin = read_binary(sound).sections[".nv_fatbin"][:2]
     places = st.one_of(st.integers(4, 63), st.integers(*fatbin), st.integers(len(content) - 2200, len(content) - 9))
     patches = data.draw(st.lists(st.tuples(places, st.binary(min_size=1, max_size=8)), min_size=1, max_size=4))
     damaged = sound.with_name("damaged")
     damaged.write_bytes(patched(content, patches))
     try:
-        library = describe(read_gpu_code(read_elf(damaged), with_generated=True), "8.6")
+        library = describe(read_gpu_code(read_binary(damaged), with_generated=True), "8.6")
     except BinaryError as error:
         assert str(error).startswith(str(damaged))
     else:

@@ -233,5 +233,5 @@ def test_bytecode_that_a_container_keeps_is_compiled_once_there(installer):
         caches=(WorkCache(name="bytecode", state="container", filled=True, folders=("/env/torch",)),),
     )
     screen = api.render(judge(evidence))
-    assert "once here (per container)" in screen
+    assert "once per container" in screen
     assert ("--compile-bytecode" in screen) == (installer == "uv")

@@ -107,6 +107,7 @@ def test_a_bad_destination_is_refused(user, target, message):
     assert message in user.refusal("show", "a.json", "-o", target)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("name", "start"), [("r.json", "{"), ("r.md", "## "), ("r.HTML", "<!"), ("r.txt", "Start-up")])
 def test_the_ending_suggests_the_format(user, name, start):
     assert user("show", "a.json", "-o", name).stdout == ""
@@ -119,6 +120,7 @@ def test_a_deleted_working_folder(user, tmp_path):
     assert run.stdout.startswith("The driver's start-up is fine."), run.stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != "help"])
 def test_another_system(user, name):
     """Stands in for Windows and macOS: another platform name, and none of the modules that only Linux has."""
@@ -143,7 +145,7 @@ def test_version(doctor):
         ("attach", "[PID]", "[PID]  Leave it out to list the likely ones."),
         ("compare", "A B", "B  The run to judge against it."),
         ("trace", "-- COMMAND...", "-- COMMAND...  Such as: python train.py --epochs 1"),
-        ("trace-tf", "SCRIPT [ARGS]...", "[ARGS]...  The script's own."),
+        ("trace-tf", "SCRIPT [ARGS]...", "[ARGS]...  The script's arguments."),
         ("warm", "", "-h, --help      Show this message and exit."),
     ],
 )
@@ -165,6 +167,7 @@ def test_completion_offers_the_codes(doctor):
     assert doctor(env=words).stdout == "cache-too-small\n"
 
 
+@pytest.mark.slow
 def test_the_tools_own_process_opens_no_nvidia_library_and_imports_no_framework(user):
     report = "import atexit, sys; atexit.register(lambda: print(open('/proc/self/maps').read(), *sys.modules))"
     run = user(
@@ -205,6 +208,7 @@ def test_a_closed_standard_output_is_named(doctor):
     assert "standard output is closed" in doctor.refusal("explain", preexec_fn=lambda: os.close(1))
 
 
+@pytest.mark.slow
 def test_its_own_bytecode_cut_short_by_a_full_disk_is_not_taken_for_the_users_abort(doctor, tmp_path):
     doctor.environ["PYTHONPYCACHEPREFIX"] = tmp_path / "bytecode"
     assert doctor("explain").returncode == 0
@@ -238,6 +242,7 @@ def test_pythonpath_is_for_the_traced_program_alone(doctor, shadows, command):
     assert json.loads(run.stderr)["program"]["exit_status"] == 9
 
 
+@pytest.mark.slow
 def test_pythonpath_does_not_reach_the_probes_own_imports(gpu_doctor, shadows):
     plain, shadowed = (gpu_doctor.report("diagnose", env={"PYTHONPATH": path}) for path in (None, shadows))
     for key in ("headline", "gpus", "driver", "notes"):

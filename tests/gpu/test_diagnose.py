@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from support.doctor import finding, problems, stage
-from wslgpu_doctor.binaries.elf import read_elf
+from wslgpu_doctor.binaries.formats import read_binary
 from wslgpu_doctor.binaries.gpu_code import read_gpu_code
 from wslgpu_doctor.driver.compute_cache import scratch_cache
 from wslgpu_doctor.driver.workers import DriverAccess, Pool
@@ -63,7 +63,7 @@ def test_old_cublas_under_a_bad_limit(real_doctor, old_cublas, limit, code):
 
 def test_a_scratch_cache_keeps_the_users_entries_after_a_miss(real_doctor, old_npp, cache):
     tasks = sorted(
-        read_gpu_code(read_elf(old_npp)).jit_tasks("8.0"),
+        read_gpu_code(read_binary(old_npp)).jit_tasks("8.0"),
         key=lambda task: task.ptx_bytes,
     )
 

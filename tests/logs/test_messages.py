@@ -243,7 +243,7 @@ def test_a_healthy_jax_names_its_gpu_and_driver():
         "StreamExecutor [0]: NVIDIA L4, Compute Capability 8.9 (Driver: 12.4.0[550.54.15]; Runtime: 12.6.0; DNN: 9.5)"
     )
     report = analyzed(["jaxlib loaded", device, "Loaded cuDNN version 90500"])
-    assert report["headline"] == "No fault shows, but the log has no time stamps."
+    assert report["headline"] == "No fault was found, but the log has no time stamps."
     assert (report["gpus"][0]["name"], report["compute_capability"]) == ("NVIDIA L4", "8.9")
     assert (report["driver"]["cuda_ceiling"], report["frameworks"][0]["cuda_version"]) == ("12.4", "12.6")
 

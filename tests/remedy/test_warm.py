@@ -58,6 +58,7 @@ def test_an_environment_is_warmed_with_what_every_start_pays_first(gpu_doctor, t
     assert [path.stat().st_size > 1e6 for path in sorted(written, key=written.get)] == [False] * 40 + [True] * 3
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("ptx_version", "is_at_risk"), [((6, 4), True), ((7, 0), False)], ids=["CUDA 10.1", "CUDA 11"])
 def test_a_fast_start_is_not_passed_off_as_a_right_one(gpu_doctor, tmp_path, ptx_version, is_at_risk):
     library = build(tmp_path / "libold.so", [module("sm_70", "compute_70", ptx_version=ptx_version)])
@@ -70,6 +71,7 @@ def test_a_native_library_needs_nothing(gpu_doctor, tmp_path):
     assert (run.returncode, run.stdout.startswith("Nothing to compile")) == (0, True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
@@ -102,11 +104,13 @@ def test_a_warm_cache_over_its_limit_is_pointed_out(gpu_doctor, cublas):
     assert "over its limit" in gpu_doctor("warm", "--library", cublas, env={"CUDA_CACHE_MAXSIZE": 2_000_000}).stdout
 
 
+@pytest.mark.slow
 def test_a_small_gpu_gets_fewer_workers(gpu_doctor, cublas):
     run = gpu_doctor("warm", "--library", cublas, "--jobs", "8", env={"STAND_IN_FREE_MIB": "2300"})
     assert "room for 2 workers, not 8" in run.stdout
 
 
+@pytest.mark.slow
 def test_bad_modules_cost_only_themselves(gpu_doctor, tmp_path):
     bad = [module("compute_70", payload=word, ptx_bytes=300_000) for word in (b"BAD", b"DIE")]
     run = gpu_doctor("warm", "--library", build(tmp_path / "libmixed.so", [*bad, *old_modules(6)]))
@@ -143,8 +147,9 @@ def test_an_interrupted_run_resumes(gpu_doctor, cublas, home, number):
     assert finished.items() <= entries(home).items()
 
 
+@pytest.mark.slow
 def test_what_is_left_out_is_counted(gpu_doctor, tmp_path):
     library = build(tmp_path / "libold.so", old_modules(), rodata=module("compute_70", ptx_bytes=700_000))
     output = gpu_doctor("warm", "--library", library).stdout
-    assert output.startswith("Warm but for 0.7 MB of PTX")
+    assert output.startswith("Warm, except for 0.7 MB of PTX")
     assert "Left out: 0.7 MB of PTX of libold.so, in generated kernels" in output

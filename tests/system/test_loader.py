@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.binaries import build
-from wslgpu_doctor.binaries.elf import read_elf
+from wslgpu_doctor.binaries.formats import read_binary
 from wslgpu_doctor.system.loader import Loader
 
 NAME = "libcublas.so.99"
@@ -37,7 +37,7 @@ def test_search_order(tmp_path, of_program, of_library, variable):
     )
     environ = {"LD_LIBRARY_PATH": f"{tmp_path}:{tmp_path}/variable" if variable else str(tmp_path)}
 
-    predicted = Loader(environ).candidates(NAME, [read_elf(middle), read_elf(program)])
+    predicted = Loader(environ).candidates(NAME, [read_binary(middle), read_binary(program)])
     assert (predicted[0].path if predicted else None) == really_loaded(program, environ)
 
 
@@ -45,7 +45,7 @@ def test_preloading_wins_and_names_what_it_shadows(tmp_path):
     own, preloaded = build(tmp_path / "own" / NAME), build(tmp_path / "pre" / NAME)
     program = build(tmp_path / "main", needs=[own], rpath="$ORIGIN/own", program=True)
     environ = {"LD_PRELOAD": str(preloaded)}
-    found = Loader(environ).candidates(NAME, [read_elf(program)])
+    found = Loader(environ).candidates(NAME, [read_binary(program)])
     assert [each.path for each in found] == [really_loaded(program, environ), own]
 
 
@@ -55,7 +55,7 @@ def test_a_library_for_another_processor_is_passed_over(tmp_path):
     wrong.write_bytes(content[:18] + b"\x15\0" + content[20:])
     program = build(tmp_path / "main", needs=[right], program=True)
     environ = {"LD_LIBRARY_PATH": f"{wrong.parent}:{right.parent}"}
-    assert Loader(environ).candidates(NAME, [read_elf(program)])[0].path == really_loaded(program, environ) == right
+    assert Loader(environ).candidates(NAME, [read_binary(program)])[0].path == really_loaded(program, environ) == right
 
 
 def test_the_loaders_cache(tmp_path):

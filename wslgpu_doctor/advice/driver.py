@@ -115,7 +115,7 @@ def why_no_device(evidence: Evidence, signals: list[Signal]) -> tuple[str, tuple
     if evidence.on_wsl and evidence.from_log and not container:
         text = "A libcuda outside /usr/lib/wsl belongs to a Linux driver, which must go"
         repair += (Remedy(label="Check", text=text, commands=("ldconfig -p | grep libcuda.so",), side="linux"),)
-    return "The driver answers, and offers no GPU.", (check, *repair)
+    return "The driver works, but lists no GPU.", (check, *repair)
 
 
 def _by_error(evidence: Evidence, error: str | None) -> tuple[str, tuple[Remedy, ...]] | None:

@@ -14,7 +14,7 @@ from wslgpu_doctor.plumbing.shell_syntax import (
 )
 from wslgpu_doctor.plumbing.units import binary_size
 
-REMOVE_IT = "Remove it from where it is set, and here:"
+REMOVE_IT = "Remove it from where it is set, and from this shell:"
 
 
 def on_windows(evidence: Evidence) -> bool:

@@ -19,7 +19,7 @@ def by_release(*choices: tuple[str, str], label: str = "Cure") -> Callable[[Evid
     def advice(evidence: Evidence) -> Remedy:
         version = version_numbers(evidence.application_version)
         fitting = (text for since, text in choices if version >= version_numbers(since))
-        newest = f"{choices[0][1]} That takes release {choices[0][0]} or later."
+        newest = f"{choices[0][1]} That needs release {choices[0][0]} or later."
         return Remedy(label=label, text=next(fitting, newest) if version else newest)
 
     return advice

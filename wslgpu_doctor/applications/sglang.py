@@ -73,7 +73,7 @@ SGLANG = Application(
     "SGLang",
     packages=("sglang",),
     opens=(r"server_args=serverargs\(", r"\] server_args=\{'"),
-    # The second is the last word of an engine that has no HTTP server.
+    # The second is the last line of an engine that has no HTTP server.
     ready=("the server is fired up and ready", r"max_total_num_tokens=\d{1,12}, "),
     causes={
         "graph-capture": _GRAPHS,

@@ -15,7 +15,7 @@ _JETSON = frozenset({53, 62, 72, 87, 101})
 
 
 class Fit(NamedTuple):
-    """How a file's modules meet one GPU."""
+    """Which of a file's modules run on one GPU, and which must be compiled."""
 
     native: int
     # Each module that the driver would compile, with its PTX bytes.

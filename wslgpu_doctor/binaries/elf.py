@@ -1,6 +1,5 @@
 """Reads Linux programs and libraries."""
 
-import os
 import struct
 from pathlib import Path
 from typing import BinaryIO
@@ -30,11 +29,6 @@ def is_elf(path: Path) -> bool:
             return file.read(4) == ELF_MAGIC
     except BinaryError:
         return False
-
-
-def read_elf(path: Path) -> Binary:
-    with open_regular(path) as file:
-        return parse_elf(path, file, os.fstat(file.fileno()).st_size)
 
 
 def parse_elf(path: Path, file: BinaryIO, size: int) -> Binary:

@@ -26,7 +26,7 @@ def read_binary(path: Path) -> Binary:
 
 
 def with_gpu_code(path: Path, file: BinaryIO, size: int) -> Binary | None:
-    """For a file that was come across. None if it has no GPU code, or is no binary and does not claim to be one."""
+    """For a file that a search found. None if it has no GPU code, or is no binary and does not claim to be one."""
     start = file.read(256)
     if start.startswith(ELF_MAGIC):
         if lacks_fatbin(file, size):

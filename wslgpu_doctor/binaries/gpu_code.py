@@ -91,7 +91,7 @@ def _registered_modules(file: BinaryIO, binary: Binary) -> Iterator[Module]:
 def describe(code: GpuCode, capability: Capability | None, others: Sequence[Capability] = ()) -> Library | None:
     """None for a file with no GPU code. `others` get a verdict too, beside the common capabilities.
 
-    `lazy` says only that the library can load lazily; the driver has the last word.
+    `lazy` says only that the library can load lazily; the driver decides whether it does.
     """
     modules = [] if code.name.startswith(_PLACEHOLDERS) and len(code.modules) == 1 else code.modules
     codes = [entry for module in modules for entry in module.codes]

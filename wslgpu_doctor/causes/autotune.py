@@ -20,7 +20,7 @@ def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
         )
         yield remedy_for(evidence, action, "For short runs, take slower kernels without a search:", "Meanwhile")
     if "Triton" in tuners:
-        yield Remedy(text="Give @triton.autotune fewer configs. Its cache takes Triton 3.4 or later.")
+        yield Remedy(text="Give @triton.autotune fewer configs. Its cache needs Triton 3.4 or later.")
 
 
 AUTOTUNE = Cause(

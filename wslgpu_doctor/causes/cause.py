@@ -34,12 +34,12 @@ class Cause:
     shown: Callable[[str], str] = str
     is_lock: bool = False
     caches: tuple[CacheRule, ...] = ()
-    # When it comes again, where no cache decides that.
+    # When the cost comes again, where no cache decides that.
     recurs: Recurrence | None = None
     # The cache that the hook has seen these stalls use, where no rule can describe it.
     observed_cache: Callable[[Evidence, list[Stall]], WorkCache | None] = lambda *_: None
 
-    # Without a code, or where it does not apply, its time is the program's own business: `time-elsewhere`.
+    # Without a code, or where it does not apply, its time is reported as `time-elsewhere`.
     code: str = ""
     applies: Callable[[Evidence], bool] = lambda _: True
     title: str = ""
@@ -52,7 +52,7 @@ class Cause:
     # Healthy servers print such times at each start, and a log shows no cache that would spare them.
     warning_seconds_in_log: float | None = None
     details: Callable[[Evidence, list[Stall]], Iterable[str]] = lambda *_: ()
-    # Beside those that keep its caches.
+    # Cures other than keeping its caches.
     cures: Callable[[Evidence, list[Stall]], Iterable[Remedy]] = lambda *_: ()
     # In place of the usual finding. It is asked even where there is no stall.
     findings: Callable[[Evidence, list[Stall]], Iterable[Finding]] | None = None
@@ -60,7 +60,7 @@ class Cause:
     generates_ptx: bool = False
 
     def __post_init__(self) -> None:
-        """What the applications' records declare for it joins its own, and is tried first."""
+        """Adds the applications' patterns and caches for this cause. Their patterns are tried first."""
         for application in reversed(APPLICATIONS):
             if own := application.causes.get(self.name):
                 printed = tuple(pattern._replace(by=application.name) for pattern in own.log_patterns)

@@ -53,7 +53,7 @@ _MISSES = {
 
 
 def _datasets_call(snapshot: ProcessSnapshot) -> str | None:
-    """The outermost, since one works through another."""
+    """The outermost call into datasets, since its functions call each other."""
     calls = (re.search(_DATASETS, place(frame)) for frame in reversed(python_frames(snapshot.frames)))
     name = next((call[1] for call in calls if call), None)
     return name and {"_map_single": MAP, "download_and_prepare": "datasets.load_dataset"}.get(name, f"datasets.{name}")
@@ -69,7 +69,9 @@ def _other_step(snapshot: ProcessSnapshot, found: Attribution) -> Attribution | 
         if any(re.search(pattern, place(frame)) for frame in frames):
             return found._replace(subject=step, reason=f"Its stack was in {step}.")
     if name := next(filter(_FUNCTION_NAME.match, (frame.name.rpartition(".")[2] for frame in frames)), None):
-        return found._replace(subject=f"{name}()", confidence="likely", reason="The function's name says so.")
+        return found._replace(
+            subject=f"{name}()", confidence="likely", reason="The function's name suggests that it prepares data."
+        )
     return None
 
 

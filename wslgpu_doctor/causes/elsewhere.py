@@ -8,7 +8,7 @@ from wslgpu_doctor.advice.remedies import next_step
 from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.causes.frames import innermost, package_of
 from wslgpu_doctor.causes.usual_finding import account, reasons, time_taken
-from wslgpu_doctor.model import Evidence, Finding, ProcessSnapshot, Remedy, Stall
+from wslgpu_doctor.model import Evidence, Finding, ProcessSnapshot, Remedy, Stall, total_seconds
 from wslgpu_doctor.model.patterns import ProcessPattern
 from wslgpu_doctor.plumbing.units import listed
 
@@ -23,7 +23,7 @@ _NATIVE_STACK = Remedy(
 
 def time_elsewhere(evidence: Evidence, causes: Sequence[Cause]) -> Iterator[Finding]:
     by_cause = [(cause, own) for cause in causes if (own := evidence.stalls_of(cause.name))]
-    by_cause.sort(key=lambda pair: -sum(stall.seconds or 0 for stall in pair[1]))
+    by_cause.sort(key=lambda pair: -total_seconds(pair[1]))
     if stalls := [stall for _, own in by_cause for stall in own]:
         shares = listed([f"{time_taken(own)} went to {cause.doing}" for cause, own in by_cause])
         title = f"{shares[0].upper()}{shares[1:]}."
@@ -41,12 +41,12 @@ def _unexplained(evidence: Evidence, stalls: list[Stall]) -> Iterator[Finding]:
     if evidence.from_log and any(map(_is_long, silences)):
         stalls = sorted(silences, key=lambda stall: -(stall.seconds or 0))
     if any(stall.seconds is None or stall.seconds >= _WORTH_ASKING_SECONDS for stall in stalls):
-        watch = next_step(evidence, "Watch a start, to see what fills it:", "wslgpu-doctor trace -- COMMAND")
+        watch = next_step(evidence, "Trace a start, to see where the time goes:", "wslgpu-doctor trace -- COMMAND")
         waits = "a wait of" if len(stalls) == 1 or not evidence.from_log else f"{len(stalls)} waits, together"
         yield Finding(
             code="unexplained-wait",
             severity="warning" if any(map(_is_long, stalls)) else "info",
-            title=f"Nothing here shows what filled {waits} {time_taken(stalls).removeprefix('an ')}.",
+            title=f"Nothing here explains {waits} {time_taken(stalls).removeprefix('an ')}.",
             details=reasons(stalls),
             remedies=watch if evidence.from_log else (_NATIVE_STACK,),
             **account([replace(stall, confidence="certain") for stall in stalls]),

@@ -16,7 +16,7 @@ _MOST_PACKAGES = 5
 
 
 def importing_package(snapshot: ProcessSnapshot) -> str | None:
-    """That of the innermost module that is being run."""
+    """The package of the innermost module that is being imported."""
     frames = python_frames(snapshot.frames)
     imports = [index for index, frame in enumerate(frames) if re.search(_IMPORTING, frame.filename)]
     modules = (frame for frame in frames[: max(imports, default=0)] if frame.name == "<module>")

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from wslgpu_doctor.advice.remedies import remedy_for
 from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.causes.frames import local
-from wslgpu_doctor.model import Action, Evidence, ProcessSnapshot, Remedy, Stall
+from wslgpu_doctor.model import Action, Evidence, ProcessSnapshot, Remedy, Stall, total_seconds
 from wslgpu_doctor.model.patterns import SECONDS, LogPattern, ProcessPattern
 
 # The functions of http.client, urllib3, httpcore, socket and ssl that run before a response has begun.
@@ -47,7 +47,7 @@ def _offline(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
             summary="Keep Hugging Face's libraries offline. Every request then fails: updates, uploads, model_info, "
             "and the download of what is not cached.",
             variables={"HF_HUB_OFFLINE": "1"},
-            seconds=sum(stall.seconds or 0 for stall in hub) or None,
+            seconds=total_seconds(hub) or None,
         )
         yield remedy_for(evidence, action, "If the model is cached, and the program uploads nothing, keep it offline:")
 

@@ -11,7 +11,7 @@ from wslgpu_doctor.advice.remedies import command_for, path_in, shell_of
 from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.causes.imports import importing_package
 from wslgpu_doctor.causes.usual_finding import usual_finding
-from wslgpu_doctor.model import Action, Evidence, Finding, Recurrence, Remedy, Stall
+from wslgpu_doctor.model import Action, Evidence, Finding, Recurrence, Remedy, Stall, total_seconds
 from wslgpu_doctor.model.patterns import ProcessPattern
 from wslgpu_doctor.plumbing.shell_syntax import with_variables
 from wslgpu_doctor.plumbing.units import counted, listed
@@ -23,7 +23,7 @@ _PYTHONS_FOLDER = re.compile(r"(site|dist)-packages|python3\.\d+t?")
 _WHY = {
     "off": "PYTHONDONTWRITEBYTECODE or -B keeps Python from saving it",
     "unwritable": "the packages' folder cannot be written",
-    "container": "that was once here: only a new container does it again",
+    "container": "each new container will do that again",
 }
 
 
@@ -69,7 +69,7 @@ def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
         + ".",
         variables=dict(cache.wanted),
         bytecode=cache.folders,
-        seconds=sum(stall.seconds or 0 for stall in stalls) or None,
+        seconds=total_seconds(stalls) or None,
     )
     steps = (command, "COMMAND") if cache.wanted else (command,)
     commands = tuple(with_variables(cache.wanted, each, shell_of(evidence)) for each in steps)

@@ -94,7 +94,7 @@ PTX_JIT = Cause(
 
 
 def _observed(evidence: Evidence, stalls: list[Stall]) -> Finding | None:
-    # A log that stops at a kernel which cannot load has not stopped in a compile.
+    # A log that ends at a kernel which cannot load shows a failure, not a compile.
     if not stalls or (evidence.signals_of("no-kernel-image") and not any(stall.seconds for stall in stalls)):
         return None
     unsure = all(stall.confidence == "possible" for stall in stalls)
@@ -220,7 +220,7 @@ def _used_later(evidence: Evidence) -> list[Library]:
 
 
 def _in_packages(evidence: Evidence) -> Iterator[Finding]:
-    """These have no seconds, since no start is known to pay them."""
+    """These findings have no seconds, since no start is known to use the packages."""
     groups: dict[bool, list[Package]] = {True: [], False: []}
     for package in lacking_code(evidence, "jit"):
         if package.ptx_bytes >= SCRAP_PTX_BYTES:
@@ -285,7 +285,7 @@ def _time(libraries: list[Library]) -> str:
 
 
 def _title(evidence: Evidence) -> str:
-    """The risk is no detail: short screens and `speedup` show only the title, and a warm start looks like a cure."""
+    """The risk of wrong results is in the title, since short screens and `speedup` show nothing else."""
     return " ".join((_lack(evidence), *wrong_results_risk(evidence)))
 
 
@@ -313,7 +313,7 @@ def _remedies(evidence: Evidence, *, cached: bool = False) -> tuple[Remedy, ...]
     if not _can_warm(evidence):
         return (*cures, replace(room, text="Let the driver keep what it compiles, so that only one start is slow:"))
     if pid := evidence.program and evidence.program.attached_pid:
-        text = "Compile the rest on the other cores. It picks that up as it goes:"
+        text = "Compile the rest on the other cores. The program uses the results as they arrive:"
         return (Remedy(label="Now", text=text, commands=(f"wslgpu-doctor warm --pid {pid}",)), *cures)
     # A log may come from any machine, so only a report made here can name the paths.
     options = [word for library in _without_framework(evidence) for word in ("--library", library.path)]
@@ -326,7 +326,7 @@ def _remedies(evidence: Evidence, *, cached: bool = False) -> tuple[Remedy, ...]
     steps = (room.commands[0], command_for(evidence, "wslgpu-doctor", "warm", *options))
     # Windows PowerShell has no &&.
     commands = steps if on_windows(evidence) else (" && ".join(steps),)
-    # A quick start would pass for a cure.
+    # With a broken cuDNN, a quick start would look like a cure, so only -v offers warming.
     return (*cures, replace(room, action=action, commands=commands, extra=broken_cudnn(evidence) is not None))
 
 

@@ -48,7 +48,7 @@ RENDEZVOUS_WAIT = Cause(
         LogPattern(f"timed out after {SECONDS} seconds waiting for clients"),
         LogPattern(r"client socket has timed out after (?P<duration>\d{1,9}m?s) while trying to connect"),
         # NCCL's bootstrap ends when the last rank has joined.
-        LogPattern(rf"init timings[^\n]{{1,160}}?bootstrap {SECONDS},", reason="NCCL timed it itself."),
+        LogPattern(rf"init timings[^\n]{{1,160}}?bootstrap {SECONDS},", reason="NCCL printed this time."),
     ),
     log_topic=r"\binitiali[sz]\w+ (?:the |torch\W?)?(?:distributed|process group|backend in deepspeed)"
     r"|\brendezvous'?ing\b|\bwaiting for (?:all|other) (?:ranks|nodes)",

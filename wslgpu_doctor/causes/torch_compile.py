@@ -33,7 +33,7 @@ TORCH_COMPILE = Cause(
     log_patterns=(
         LogPattern(f"autotune benchmarking takes {SECONDS} seconds", stand_in=True),
         *(
-            LogPattern(pattern, borders=True, reason="It borders on torch.compile's messages.")
+            LogPattern(pattern, borders=True, reason="torch.compile printed just before or after it.")
             for pattern in (
                 r"torch[./\\]_(?:inductor|dynamo)[./\\]",
                 r"autotune \w{1,30}\(\d",

@@ -21,6 +21,7 @@ from wslgpu_doctor.model import (
     Remedy,
     Stall,
     WorkCache,
+    total_seconds,
 )
 from wslgpu_doctor.model.cache_rule import CacheRule
 from wslgpu_doctor.plumbing.units import listed, rough_duration
@@ -35,7 +36,7 @@ RECURRENCE_PHRASES: dict[Recurrence, str] = {
     "twice": "twice; then it is cached",
     "partly": "cached, but tracing repeats",
     "after-clean-up": "again if its cache is wiped",
-    "new-container": "once here (per container)",
+    "new-container": "once per container",
     "every-start": "at every start",
 }
 
@@ -157,7 +158,7 @@ def _fault(rule: CacheRule, cache: WorkCache) -> str:
         "off": "is off",
         "unwritable": "cannot be written",
         "temporary": "is in a temporary folder",
-        "container": "goes with this container",
+        "container": "is deleted with this container",
         "moving": "moves after the first start, so the second compiles again",
         "lasting": "leaves some of the work out",
     }
@@ -206,7 +207,7 @@ class Account(TypedDict):
 
 def account(stalls: Sequence[Stall]) -> Account:
     """The fields of a finding that come straight from its stalls."""
-    seconds = sum(stall.seconds or 0 for stall in stalls) or None
+    seconds = total_seconds(stalls) or None
     measured = all(stall.basis == "measured" for stall in stalls if stall.seconds)
     return Account(
         seconds=seconds,
@@ -217,7 +218,7 @@ def account(stalls: Sequence[Stall]) -> Account:
 
 
 def time_taken(stalls: Sequence[Stall]) -> str:
-    if not (seconds := sum(stall.seconds or 0 for stall in stalls)):
+    if not (seconds := total_seconds(stalls)):
         return "an unknown time"
     return f"{'at least ' if any(stall.unfinished for stall in stalls) else ''}{rough_duration(seconds)}"
 

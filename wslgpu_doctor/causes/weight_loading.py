@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from wslgpu_doctor.advice.remedies import on_windows
 from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.causes.usual_finding import by_subject, reasons, usual_finding
-from wslgpu_doctor.model import Evidence, Finding, ProcessSnapshot, Remedy, Stall
+from wslgpu_doctor.model import Evidence, Finding, ProcessSnapshot, Remedy, Stall, total_seconds
 from wslgpu_doctor.model.cache_rule import CacheRule
 from wslgpu_doctor.model.patterns import ProcessPattern
 from wslgpu_doctor.plumbing.units import binary_size, rough_duration
@@ -61,9 +61,9 @@ def _model_name(path: str) -> str:
 def _details(evidence: Evidence, stalls: list[Stall]) -> Iterator[str]:
     if files := [evidence.file(path) for path, _ in by_subject(stalls)]:
         where = f"{_REMOTE.get(files[0].place, 'the file system')} ({files[0].file_system or 'unknown'})"
-        read, seconds = sum(stall.bytes_read for stall in stalls), sum(stall.seconds or 0 for stall in stalls)
+        read, seconds = sum(stall.bytes_read for stall in stalls), total_seconds(stalls)
         rate = f", and was read at {read / 1e6 / seconds:.0f} MB/s" if read and seconds else ""
-        yield f"{binary_size(sum(file.size for file in files))} lies on {where}{rate}."
+        yield f"{binary_size(sum(file.size for file in files))} is on {where}{rate}."
 
 
 def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
@@ -71,7 +71,7 @@ def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
     if not files:
         yield Remedy(text="Keep the model on a local Linux disk, not on a Windows drive or a network share.")
     elif files[0].place in _REMOTE or files[0].file_system.startswith(("fuse", "9p", "virtiofs")):
-        gain = sum(stall.seconds or 0 for stall in stalls) - sum(file.size for file in files) / _LOCAL_BYTES_PER_SECOND
+        gain = total_seconds(stalls) - sum(file.size for file in files) / _LOCAL_BYTES_PER_SECOND
         text = "Copy it to the Linux disk" + (f", to save about {rough_duration(gain)}" if gain > 1 else "")
         if hub := re.match(r"(.*/models--[^/]+)/", files[0].path):
             copy = f"mkdir -p ~/models/hub && cp -a {shlex.quote(hub[1])} ~/models/hub/"

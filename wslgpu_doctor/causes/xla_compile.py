@@ -9,7 +9,7 @@ from wslgpu_doctor.model.patterns import SECONDS, LogPattern, ProcessPattern
 
 _IN_COMPILER = "Its stack was in the XLA compiler."
 XLA_ALARM_ENDS = r"the operation took (?P<duration>(?:\d{1,5}(?:\.\d{1,12})?(?:h|ms|m|s)){1,3})"
-_TIMED = LogPattern(XLA_ALARM_ENDS, late=True, reason="XLA timed it itself.")
+_TIMED = LogPattern(XLA_ALARM_ENDS, late=True, reason="XLA printed this time.")
 
 
 def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:

@@ -17,7 +17,7 @@ def compare(
         bool, typer.Option("--check", help="Exit with 1 if B is slower beyond the noise, or has a new problem.")
     ] = False,
 ) -> None:
-    """Set two saved reports or benchmark files side by side.
+    """Compare two saved reports or benchmark files.
 
     Save the reports with -o NAME.json. Every format but chrome works.
     """

@@ -24,9 +24,7 @@ def diagnose(
     library: options.LibraryOption = None,
     compute_capability: options.CapabilityOption = None,
     gpu: options.GpuOption = None,
-    full: Annotated[
-        bool, typer.Option("--full", help="Sit through the stages that would stall, and time them.")
-    ] = False,
+    full: Annotated[bool, typer.Option("--full", help="Wait for the stages that would stall, and time them.")] = False,
     timeout: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds for each probe. Default: 120, plus any stall of --full.")
     ] = None,

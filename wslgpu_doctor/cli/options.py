@@ -26,10 +26,10 @@ LibraryOption = Annotated[
 ]
 CapabilityOption = Annotated[
     str | None,
-    typer.Option("--compute-capability", metavar="8.6", help="Judge for this GPU generation, not the one here."),
+    typer.Option("--compute-capability", metavar="8.6", help="Check for this GPU generation, not this machine's."),
 ]
 GpuOption = Annotated[
-    str | None, typer.Option("--gpu", metavar="NAME", help='Judge for this model of GPU, such as "RTX 5090".')
+    str | None, typer.Option("--gpu", metavar="NAME", help='Check for this model of GPU, such as "RTX 5090".')
 ]
 CommandArgument = Annotated[
     list[str] | None, typer.Argument(metavar="-- COMMAND...", help="Such as: python train.py --epochs 1")

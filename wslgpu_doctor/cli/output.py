@@ -142,7 +142,7 @@ def _check_destination(file: Path, inputs: Sequence[Path]) -> None:
 def _save(file: Path, text: str) -> None:
     """A full disk must not cost the report that was there before. A device or a pipe is simply written to.
 
-    Only the user may read it. Whoever opened an earlier file to others had not seen what is in this one.
+    Only the user may read it. An earlier file's wider mode is not kept, since this report may hold more.
     """
     data = text.encode(errors="backslashreplace")
     target = file.resolve()

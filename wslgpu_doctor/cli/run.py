@@ -18,7 +18,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="CODE", help="Take this finding's trade-off, from now on, for this command alone."),
     ] = None,
-    list_all: Annotated[bool, typer.Option("--list", help="Show what is remembered and waiting.")] = False,
+    list_all: Annotated[bool, typer.Option("--list", help="List the remembered commands and their spares.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="End the waiting spares.")] = False,
 ) -> None:
     """Start a program, and make its next starts faster.

@@ -35,7 +35,7 @@ def speedup(
     verbose: options.VerboseOption = False,
     check: options.CheckOption = False,
 ) -> None:
-    """Make a program start faster.
+    """Find and keep the settings that make a program start faster.
 
     It runs the program once, to its end, with the safe cures. With --repeatable it starts it several times, and proves
     the gain. `fix --undo` takes the cures back.

@@ -30,7 +30,7 @@ WarmOption = Annotated[bool, typer.Option("--warm", help="When the driver compil
 
 def trace_tf(
     script: Annotated[str, typer.Argument(metavar="SCRIPT", help="The script, unchanged.")],
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's own.")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's arguments.")] = None,
     python: options.PythonOption = None,
     until_ready: UntilReadyOption = False,
     until_exit: UntilExitOption = False,
@@ -69,7 +69,7 @@ def trace(
     verbose: options.VerboseOption = False,
     check: options.CheckOption = False,
 ) -> None:
-    """Watch a program start, and say where the time goes.
+    """Watch a program start, and say why it is slow.
 
     The start ends at a training step, when a server is ready, or at the exit, unless an option says otherwise.
     The report goes to standard error or to -o, and the exit status is the program's.

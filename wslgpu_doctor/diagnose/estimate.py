@@ -44,7 +44,7 @@ def with_estimates(
     tasks = {library.path: survey.jit_tasks(library, gpu.capability or "") for library in needed}
     cached = cached_tasks([task for each in tasks.values() for task in each], cache, driver) if cache else None
     missing = {path: [task for task in each if task not in (cached or ())] for path, each in tasks.items()}
-    # The wait for a sample is spent on what every start pays. The other libraries borrow its rate.
+    # Only the libraries that every start compiles are sampled. The others use the same rate.
     sampled = [missing[library.path] for library in needed if library.use == "start" and missing[library.path]]
     # A current package may leave some kernels as PTX, and a healthy environment should not wait for their sample.
     others = [missing[each.path] for each in needed if not (each.stands_apart and _is_current(each, libraries))]

@@ -15,7 +15,7 @@ class Account:
         self.timeline: Timeline[Stall | None] = Timeline()
 
     def claim(self, stall: Stall, *, at_least: float = _LEAST) -> None:
-        """What is left of it after earlier claims, if that is still worth a mention."""
+        """Records the part of the stall that no earlier claim covers, if that lasts `at_least` seconds."""
         if stall.seconds is None or stall.start is None:
             self.stalls.append(stall)
             return

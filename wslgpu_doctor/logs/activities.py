@@ -14,7 +14,9 @@ from wslgpu_doctor.logs.start import Start
 from wslgpu_doctor.logs.stated import stall_of_pattern
 from wslgpu_doctor.model import Quote, Stall
 
-UNKNOWN = Stall(cause="unknown", seconds=None, stage="unexplained", reason="The lines on either side do not tell.")
+UNKNOWN = Stall(
+    cause="unknown", seconds=None, stage="unexplained", reason="The log does not say what the program was doing."
+)
 IDLE = Stall(cause="idle", seconds=None)
 # After this many new kinds of line, an activity that never says it is done is taken to be over.
 _OTHER_LINES = 4
@@ -38,7 +40,7 @@ class Interval(NamedTuple):
 
 
 def claim_activities(run: Run, start: Start, first_step: Stall, account: Account, *, in_notebook: bool) -> None:
-    """Takes all the time up to the start's end that is still free."""
+    """Claims all the unclaimed time up to the end of the start."""
     found = _intervals(run, start)
     if found and found[-1].activity is UNKNOWN and start.steps and start.steps.counted:
         found[-1] = found[-1]._replace(activity=first_step)
@@ -111,12 +113,12 @@ def _begun_by(line: LogEvent, event: LogEvent | None, announcement: str) -> Stal
     """None for a line that leaves the activity as it is."""
     if event is None:
         if topic := announced(line.quote.text):
-            reason = "A line announces it, and the time runs until another activity begins."
+            reason = "A line announces this work. Its time is counted until other work begins."
             return stall_of_topic(topic, reason, "likely")
         return UNKNOWN if is_turning_point(line.quote.text, announcement) else None
     if event.kind == "serves":
         return IDLE
-    # A pattern that opens a wait, or states a time, has its own account.
+    # stated.py counts the patterns that open a wait or state a time.
     if event.kind == "cause" and event.seconds is None and not (event.declared.until or event.declared.every):
         return replace(stall_of_pattern(event, None), confidence="possible" if event.declared.borders else "likely")
     return None if event.kind == "bar" and "unfinished" in event.fields else UNKNOWN
@@ -126,5 +128,5 @@ def _ended_by(line: LogEvent, event: LogEvent | None) -> Stall | None:
     if event and event.declared.borders:
         return replace(stall_of_pattern(event, None), confidence="possible")
     if topic := (event is None or event.kind == "serves") and concluded(line.quote.text):
-        return stall_of_topic(topic, "The line after it says that it is done.", "possible")
+        return stall_of_topic(topic, "The next line says that this work is done.", "possible")
     return None

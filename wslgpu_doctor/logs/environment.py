@@ -70,7 +70,7 @@ class SetUp:
         if self._source_trees:
             self.saw_message_of("jax")
         seen = {name: self._frameworks[name] for name in order if name in self._frameworks}
-        # Only JAX and TensorFlow name their CUDA. Beside JAX, TensorFlow seldom gets far enough to do so unsigned.
+        # Only JAX and TensorFlow name their CUDA. Where both are loaded, a line without a source path is JAX's.
         unsigned = next((name for name in ("jax", "tensorflow") if name in seen), "")
         for author, cuda in sorted(cuda_by_framework.items(), key=lambda pair: len(pair[1])):
             if (owner := author if author in seen else unsigned) and owner != "torch":

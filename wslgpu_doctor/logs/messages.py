@@ -1,4 +1,4 @@
-"""Turns the patterns that were found into Signals, and sees through the ones that mislead."""
+"""Turns the patterns that were found into Signals, and drops or corrects the misleading ones."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -126,7 +126,7 @@ def _only_on_import(signals: list[Signal]) -> list[Signal]:
 
 
 def _in_hindsight(signal: Signal) -> Signal | None:
-    """A GPU that came up refutes whatever only hinted that it would not."""
+    """Drops the hints that there is no GPU, once one has come up."""
     if signal.details.get("reason") == "runtime":
         return replace(signal, kind="noise", subject='"cuda drivers"', details={})
     hints = ("no-driver", "no-device", "gpu-not-used", "missing-library", "cpu-only-build")

@@ -4,6 +4,7 @@ import re
 
 from wslgpu_doctor.model import Quote
 from wslgpu_doctor.plumbing.masking import is_credential
+from wslgpu_doctor.plumbing.units import shortened
 
 # Colour and cursor codes, titles and links, and the ways in which journald and pastes spell the escape character.
 ESCAPES = re.compile(
@@ -112,4 +113,4 @@ def quote(number: int | None, line: str, cell: int | None = None, *, column: int
     # A long bar or rule would push the figures after it off the screen.
     message = re.sub(r"([█━#=*-])\1{30,}", lambda run: run[1] * 10, message)
     message = f"(cell {cell}) {message}" if cell else message
-    return Quote(number, message if len(message) <= _LONGEST_QUOTE else message[: _LONGEST_QUOTE - 1] + "…")
+    return Quote(number, shortened(message, _LONGEST_QUOTE))

@@ -28,7 +28,7 @@ _SECONDS_PER_GPU = 5
 
 
 class Suspicion(NamedTuple):
-    """What speaks for the driver's compiler in this run."""
+    """The signs that the driver compiled PTX in this run."""
 
     # CUDA is older than the GPU, or making the device has already stalled.
     proven: bool

@@ -29,7 +29,7 @@ _SET_UP = frozenset(pattern.meaning for pattern in SET_UP)
 # Faults that also tell how far the start had got.
 _FAULT_MARKS = {"jit-warning": "jit-warning", "ptxas-missing": "computing", "handle-failed": "computing"}
 _OPENED_MARKS = (("cudart", "runtime-opened"), ("libcuda.", "driver-opened"), ("nvcuda.", "driver-opened"))
-# A landmark that keeps coming back belongs to training, and no longer calls for a close reading.
+# A landmark seen this often belongs to training, so its block is not read line by line.
 _STILL_STARTING = 12
 # A wrapped or multi-line message has its stamp on an earlier line.
 _CONTINUATION_LINES = 3
@@ -45,7 +45,7 @@ _OWN_RESTARTS = ("runtime-opened", "driver-opened", "found", "adding", "created"
 _CALL_FOR_ATTENTION = ("cause", "names", "opens", "stack")
 # A start that has not ended is read line by line for this many blocks.
 _BLOCKS_OF_A_START = 16
-# Nobody waits this long for a start without a word, so what follows is another.
+# After a silence this long, the next line belongs to a new start.
 _BETWEEN_STARTS_SECONDS = 6 * 3600
 
 

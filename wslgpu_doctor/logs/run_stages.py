@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wslgpu_doctor.logs.first_pass import First
 from wslgpu_doctor.logs.runs import Landmark, Run
-from wslgpu_doctor.model import Stage, Stall
+from wslgpu_doctor.model import Stage, Stall, total_seconds
 from wslgpu_doctor.plumbing.units import rough_duration
 
 CREATE_DEVICE = "create device"
@@ -32,7 +32,7 @@ def stages_of(
 ) -> list[Stage]:
     """The stalls' starts count from `began`."""
     stages = [*_opening_stages(run, began, creations, stalls), *_later_stages(creations, first, stalls)]
-    return stages if stalls or sum(stage.seconds or 0 for stage in stages) >= _SHORTEST_BAR else []
+    return stages if stalls or total_seconds(stages) >= _SHORTEST_BAR else []
 
 
 def _opening_stages(run: Run, began: float, creations: list[Creation], stalls: list[Stall]) -> Iterator[Stage]:
@@ -79,7 +79,7 @@ def _stage_of(name: str, stalls: list[Stall], first: First | None) -> Stage:
     return Stage(
         name=name,
         kind="context" if name == CREATE_DEVICE else "other",
-        seconds=sum(each.seconds or 0 for each in stalls) or None,
+        seconds=total_seconds(stalls) or None,
         basis=stall.basis,
         start=stall.start,
         note=note,

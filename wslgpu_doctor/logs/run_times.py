@@ -15,7 +15,7 @@ from wslgpu_doctor.logs.run_stages import stages_of
 from wslgpu_doctor.logs.runs import SHORTEST_GAP, Run
 from wslgpu_doctor.logs.start import start_of
 from wslgpu_doctor.logs.stated import stated_waits
-from wslgpu_doctor.model import Ending, Stage, Stall
+from wslgpu_doctor.model import Ending, Stage, Stall, total_seconds
 
 # For all the stalls of one cause.
 _FLOOR_MILLISECONDS = 1000
@@ -30,7 +30,7 @@ class RunTimes(NamedTuple):
 
 
 def times_of(run: Run, *, in_notebook: bool, uses_jax: bool) -> RunTimes:
-    """The most precise account of a second comes first, and keeps it."""
+    """The first claim on a second wins, so the most precise sources claim first."""
     start, account = start_of(run), Account()
     stated = stated_waits(run, start.position)
     if stopped := stall_of_stacks(run):
@@ -55,7 +55,7 @@ def times_of(run: Run, *, in_notebook: bool, uses_jax: bool) -> RunTimes:
     ptx.claim_ending(run, suspicion, account)
     if not any(stall.unfinished for stall in account.stalls) and (last := stall_at_last_line(run)):
         account.claim(last)
-    seconds = sum(stall.seconds or 0 for stall in account.stalls)
+    seconds = total_seconds(account.stalls)
     stalls = sorted(
         _over_the_floor(account.stalls), key=lambda stall: float("inf") if stall.start is None else stall.start
     )
@@ -67,7 +67,7 @@ def times_of(run: Run, *, in_notebook: bool, uses_jax: bool) -> RunTimes:
 
 
 def _over_the_floor(stalls: list[Stall]) -> list[Stall]:
-    """The others go to the rest of the start."""
+    """The stalls that are long enough to name. The others count as the rest of the start."""
     totals: Counter[str] = Counter()
     for stall in stalls:
         totals[stall.cause] += round(1000 * (stall.seconds or 0))

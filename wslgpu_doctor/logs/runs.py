@@ -79,7 +79,7 @@ class Run:
         if self.events.ready in later:
             return True
         if self.events.server:
-            # It has not said that it is ready, so only word of other work can tell.
+            # It has not said that it is ready, so only a line about other work ends the wait.
             return any(each.kind == "cause" and each.cause is not event.cause for each in later)
         return self.lines - event.position > _LINES_OF_A_WAIT or any(each.kind != "bar" for each in later)
 

@@ -35,7 +35,7 @@ def _of_server(run: Run) -> Start | None:
     if ready is None or (not run.events.server and ready.kind != "serves"):
         return None
     if not run.events.server:
-        # Each new word of being ready, up to the first request, shows that the one before it came too soon.
+        # A server may say several times that it is ready. The last time before the first request counts.
         said = {event.position for event in run.events.of("serves") if "request" not in event.fields}
         for line in run.transcript.lines():
             if line.follows(ready) and not line.follows(at_work) and not run.transcript.is_repeat(line):
@@ -52,7 +52,7 @@ def _of_steps(run: Run) -> Start | None:
         return Start("ready", began.position, began.near) if began else None
     first = steps.first
     announced = began if began and first.follows(began) else None
-    # A request may follow idling, and a bar has its own account of the time before it.
+    # A request may follow idling, and a bar states its own time.
     if "request" in first.fields or "done" in first.fields:
         end = announced.near if announced else first.gap_before
     elif first.time is not None and steps.work_seconds is not None:
@@ -66,5 +66,5 @@ def _of_steps(run: Run) -> Start | None:
 def _cut_short(run: Run) -> Start:
     if failure := run.failure:
         return Start("failed", failure.position, run.last_time if failure.time is None else failure.time)
-    # TensorFlow's device is the last word of a program that prints no progress.
+    # Where a program prints no progress, TensorFlow's line about the device ends the start.
     return Start("ready" if run.gpu_came_up else "running", run.lines, run.last_time)

@@ -96,7 +96,7 @@ def _timed(run: Run, events: Sequence[LogEvent]) -> Iterator[StatedSpan]:
             continue
         key, declared = event.fields["cause"], event.declared
         about = tuple(value for name, value in event.fields.items() if name not in ("seconds", "duration"))
-        # A server may tell of its start once it is ready. If it tells again, it has changed its model.
+        # A server may print its start-up times once it is ready. A second set is for another model.
         again = (
             event.follows(run.events.ready)
             and not declared.late
@@ -172,7 +172,7 @@ def _wait(run: Run, lines: Sequence[LogEvent], ending: LogEvent | None) -> Itera
 
 
 def _repeated(run: Run, stall: Stall, lines: Sequence[LogEvent], last: LogEvent, *, unfinished: bool) -> StatedSpan:
-    """A wait that is told of while it lasts. Without stamps, the number of its messages gives the least time."""
+    """A wait that repeats a message. Without stamps, the number of messages gives the least time."""
     declared = lines[0].declared
     leads = [float(each.fields.get("lead", each.declared.lead)) for each in lines]
     seconds = max(leads)
@@ -223,9 +223,9 @@ def _in_any_words(run: Run, last_position: int) -> Iterator[StatedSpan]:
         elif stated.seconds < SHORTEST_GAP or (event.kind == "bar" and not stated.label):
             continue
         elif stated.is_total and event.kind == "duration":
-            stall = replace(stall, cause="unknown", stage="unexplained", reason="The program timed it, as a whole.")
+            stall = replace(stall, cause="unknown", stage="unexplained", reason="The program printed only the total.")
         else:
-            stall = replace(stall, stage=stated.label, reason="The program timed it itself.")
+            stall = replace(stall, stage=stated.label, reason="The program printed this time.")
         if "unfinished" in event.fields and not run.has_moved_on(event):
             stall = _cut_short(run, stall)
         is_bar = event.kind == "bar"

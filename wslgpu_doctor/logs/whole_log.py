@@ -16,7 +16,7 @@ from wslgpu_doctor.logs.reader import MOST_RUNS, Reader
 from wslgpu_doctor.logs.run_times import RunTimes, times_of
 from wslgpu_doctor.logs.runs import Run
 from wslgpu_doctor.logs.source import CHUNK_BYTES, blocks, decoded, unpacked
-from wslgpu_doctor.model import Evidence, Signal
+from wslgpu_doctor.model import Evidence, Signal, total_seconds
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.progress import Progress, no_progress
 from wslgpu_doctor.plumbing.units import binary_size
@@ -35,7 +35,7 @@ class _Judged(NamedTuple):
     @property
     def weight(self) -> tuple[bool, float, bool, int]:
         lost = [stall for stall in self.times.stalls if stall.cause in _FAULTY]
-        seconds = sum(stall.seconds or 0 for stall in lost)
+        seconds = total_seconds(lost)
         return bool(lost), seconds, self.run.hardware.lacks_code, len(self.times.stages)
 
 
@@ -85,7 +85,7 @@ def _evidence(reader: Reader, name: str) -> Evidence:
         )
     )
     stalls = tuple(replace(stall, group=groups[each.run]) for each in timed for stall in each.times.stalls)
-    # The facts are those of the run that has most to answer for.
+    # The hardware and the application come from the run that lost most time.
     runs = [each.run for each in sorted(judged, key=lambda each: each.weight, reverse=True)]
     ranked = [run.hardware for run in runs]
     hardware = next((each for each in ranked if each.described()), ranked[0])
@@ -98,7 +98,7 @@ def _evidence(reader: Reader, name: str) -> Evidence:
     slowest = max(
         timed or judged,
         key=lambda each: (
-            sum(stall.seconds or 0 for stall in each.times.stalls),
+            total_seconds(each.times.stalls),
             each.times.seconds or 0,
             each.run.lines,
         ),
@@ -165,7 +165,7 @@ def _signals(run: Run, group: str) -> Iterator[Signal]:
     yield from signals
     if came_up:
         yield Signal(kind="gpu-ready", details=run.hardware.versions, group=group)
-    # A paste often stops short, and by then the versions already tell what comes next.
+    # A pasted log often ends early, but its versions already show whether the driver will compile.
     heading_for_gpu = run.has("found") and not any(each.kind in _STOPS_SHORT_OF_GPU for each in signals)
     lacks_code = run.hardware.lacks_code and (came_up or run.has("adding") or heading_for_gpu)
     if lacks_code or (run.hardware.wheel_skips_gpu and heading_for_gpu and not (came_up or run.has("context"))):

@@ -27,5 +27,18 @@ from .software import (
     runnable,
 )
 from .storage import UNSEEN_HOLDER, FileFacts, PlaceKind, WorkCache
-from .timeline import Basis, Confidence, Ending, Overhead, Program, Quote, Seconds, Stage, StageKind, Stall, Status
+from .timeline import (
+    Basis,
+    Confidence,
+    Ending,
+    Overhead,
+    Program,
+    Quote,
+    Seconds,
+    Stage,
+    StageKind,
+    Stall,
+    Status,
+    total_seconds,
+)
 from .warming import WRONG_RESULTS, LeftOut, WarmedLibrary, Warming

@@ -11,7 +11,7 @@ from wslgpu_doctor.model.software import Framework
 
 
 class CacheRule(NamedTuple):
-    """Where a package keeps this cause's work, and what turns that on."""
+    """A package's cache: its folder, and the variables that turn it on."""
 
     # Also its folder's name, when a cure moves it.
     name: str

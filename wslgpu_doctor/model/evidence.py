@@ -17,7 +17,7 @@ from wslgpu_doctor.model.software import (
     UnreadableFile,
 )
 from wslgpu_doctor.model.storage import FileFacts, WorkCache
-from wslgpu_doctor.model.timeline import Ending, Overhead, Program, Seconds, Stage, Stall
+from wslgpu_doctor.model.timeline import Ending, Overhead, Program, Seconds, Stage, Stall, total_seconds
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -70,7 +70,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
         starts: dict[str, list[Stall]] = {}
         for stall in self.stalls:
             starts.setdefault(stall.group if self.from_log else "", []).append(stall)
-        return max(starts.values(), key=lambda own: sum(stall.seconds or 0 for stall in own), default=[])
+        return max(starts.values(), key=lambda own: total_seconds(own), default=[])
 
     def work_cache(self, name: str) -> WorkCache | None:
         return next((cache for cache in self.caches if cache.name == name), None)

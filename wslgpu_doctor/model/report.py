@@ -66,7 +66,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     details: tuple[str, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     quotes: tuple[Quote, ...] = ()
-    # Something that looks guilty and is not.
+    # It looks like a problem, and is harmless.
     cleared: bool = False
 
 

@@ -48,7 +48,7 @@ SignalKind = Literal[
     "library-outdated",
     # A message that alarms people and costs nothing. `subject` names it.
     "noise",
-    # A GPU came up. Without this, a log earns no clean bill of health.
+    # A GPU came up. Without this, a log is never called fine.
     "gpu-ready",
     # A server began to listen, or a program began its work.
     "ready",

@@ -10,7 +10,7 @@ from wslgpu_doctor.model.timeline import StageKind
 Wait = Literal[
     "input", "network", "listen", "disk", "child", "sleep", "lock", "file-lock", "pipe", "output", "stopped"
 ]  # fmt: skip
-# Of the compute cache. It is "unknown" when the driver stores nothing, so that a still cache is no alibi.
+# Of the compute cache. It is "unknown" when the driver stores nothing, so a cache that does not grow proves nothing.
 CacheState = Literal["growing", "still", "unknown"]
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from wslgpu_doctor.model.timeline import Size
 
 PlaceKind = Literal["local", "windows-drive", "network", "ephemeral"]
-# "temporary" is in the temporary folder or in memory, and "container" goes with this container. "moving" lies in
+# "temporary" is in the temporary folder or in memory, and "container" is deleted with this container. "moving" is in
 # one folder at the first start, and in another from then on.
 WorkCacheState = Literal["lasting", "off", "unwritable", "temporary", "container", "moving"]
 # Why a cache is missed at every start, wherever it lies.

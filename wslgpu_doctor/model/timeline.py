@@ -1,6 +1,7 @@
 """Where the time went."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, Protocol
 
 from msgspec import Meta, Struct
 
@@ -74,6 +75,16 @@ class Stall(Struct, frozen=True, kw_only=True):
     # The log or the program ended inside it, so `seconds` is a lower bound, or None.
     unfinished: bool = False
     quotes: tuple[Quote, ...] = ()
+
+
+class _Timed(Protocol):
+    @property
+    def seconds(self) -> float | None: ...
+
+
+def total_seconds(items: Iterable[_Timed]) -> float:
+    """Of stalls, stages or findings. An unknown time counts as none."""
+    return sum(item.seconds or 0 for item in items)
 
 
 class Overhead(Struct, frozen=True, kw_only=True):

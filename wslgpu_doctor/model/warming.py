@@ -8,7 +8,7 @@ from wslgpu_doctor.model.report import Finding
 from wslgpu_doctor.model.software import FrameworkName
 from wslgpu_doctor.plumbing.shell_syntax import ShellSyntax
 
-WRONG_RESULTS = "This build computes wrong results on this GPU, and compiling cannot mend that."
+WRONG_RESULTS = "This build computes wrong results on this GPU, and compiling cannot fix that."
 
 
 class WarmedLibrary(Struct, frozen=True, kw_only=True):

@@ -161,7 +161,7 @@ def _tensorflow_opens(framework: Framework, core: Path, windows: bool) -> dict[s
     cuda = framework.cuda_version if windows else versions.get("CUDA") or framework.cuda_version
     if cuda is None:
         return {}
-    # Until CUDA 10.1 every library bore the toolkit's version; in the rest of 10 they bore its major.
+    # Before CUDA 10.1, each library's name has the toolkit's version. In the rest of 10 it has only the major.
     major = cuda.partition(".")[0]
     shared = versions.get("CUDA_LIB") or (cuda if version_numbers(cuda) < (10, 1) else "10" if major == "10" else "")
     # From CUDA 11 on, one name serves a whole major version.

@@ -98,7 +98,7 @@ class Inventory:
         return self.entries[os.path.realpath(library.path)].code.jit_tasks(capability)
 
     def add_file(self, path: Path, use: Use, owner: Owner | None = None, *, idle: bool = False) -> Entry | None:
-        """A file that was come across, which most likely has no GPU code."""
+        """A file that a search found, which most likely has no GPU code."""
         key = os.path.realpath(path)
         if key not in self.entries and path not in self._unreadable:
             with self.noting_faults(owner), open_regular(path) as file:

@@ -78,9 +78,9 @@ class Survey(Inventory):
         return [*self._needs.get(path, ()), path]
 
     def add_environment(self, wanted: Collection[FrameworkName] | None = None, *, or_cublas: bool = True) -> None:
-        """The wanted frameworks, or all that are installed, and with any wish for them the other packages.
+        """The wanted frameworks, or all that are installed, and the other packages unless `wanted` is empty.
 
-        Where nothing else has GPU code, cuBLAS may stand for the environment.
+        With `or_cublas`, an environment with no other GPU code is judged by its cuBLAS.
         """
         self.frameworks = tuple(
             framework for framework in find_frameworks(self._import_paths) if wanted is None or framework.name in wanted

@@ -60,7 +60,7 @@ def masked_command(words: Sequence[str], is_path: IsPath) -> tuple[str, ...]:
 def _masked_script(script: str, is_path: IsPath) -> str:
     with contextlib.suppress(ValueError):
         words = shlex.split(script)
-        # Behind env, the first word has no privilege, and may set a variable.
+        # After `env`, the first word is masked like any other, and may set a variable.
         kept = list(masked_command(["env", *words], is_path)[1:])
         return script if kept == words else " ".join(kept)
     return HIDDEN

@@ -71,7 +71,7 @@ def looks_like_path(word: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
-    """Only what its place gives away. That spares the tool's own commands, whose paths may hold anything."""
+    """Masks by position alone, as after `token=`. The tool's own commands may hold random-looking paths."""
     text = _QUERY.sub(HIDDEN, _LOGIN.sub(HIDDEN, _URL.sub(_bare_url, text)))
     return _without_values(text, _credential_value)
 

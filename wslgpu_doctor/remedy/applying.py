@@ -1,4 +1,4 @@
-"""Carries cures out. Their work comes first, and is of use by itself; their settings are stored apart from it."""
+"""Applies cures. `prepare` does their work, such as compiling, and `keep` stores their settings."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,7 +28,7 @@ def apply(cures: Sequence[Cure], subject: Subject, *, dry_run: bool = False) -> 
         raise DoctorError(f"{error}{stored}") from None
     if not any(kind.needs_result_check for cure in cures for kind in kinds_of(cure.action)):
         return replace(kept, deeds=deeds)
-    # A first start under `run` waits for this file's imports.
+    # Imported late, since a first start under `run` waits for this module to load.
     from wslgpu_doctor.remedy.result_check import check_results
 
     check = check_results(None, subject.python, {**subject.environ, **settings_of(cures)}, subject.progress)

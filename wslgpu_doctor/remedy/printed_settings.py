@@ -31,7 +31,7 @@ def shell_lines(settings: Mapping[str, str], folder: Path | None, environ: Mappi
 
 
 def warnings(settings: Mapping[str, str], environ: Mapping[str, str]) -> Iterator[str]:
-    """None is a refusal, since the lines may be meant for another machine."""
+    """These only warn, since the lines may be meant for another machine."""
     try:
         caches.check_usable(caches.folders_in(settings))
     except DoctorError as error:

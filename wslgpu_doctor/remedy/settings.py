@@ -116,7 +116,7 @@ def cautions(settings: Mapping[str, str], environ: Mapping[str, str]) -> Iterato
     if not cache.writable:
         yield f"The cache folder {cache.path} is not writable, so the driver keeps nothing, whatever the limit."
     if cache.disabled or not cache.writable:
-        yield "`wslgpu-doctor fix`, without options, offers to mend that."
+        yield "`wslgpu-doctor fix`, without options, offers a cure for that."
 
 
 def eviction(limit: int, environ: Mapping[str, str], which: str = "A") -> str | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from wslgpu_doctor.model import Capability, Comparison, Report, Stage, Stall, architecture_number
+from wslgpu_doctor.model import Capability, Comparison, Report, Stage, Stall, architecture_number, total_seconds
 from wslgpu_doctor.plumbing.printable import printable
 from wslgpu_doctor.plumbing.units import duration, rough_duration
 from wslgpu_doctor.render import phrases
@@ -127,7 +127,7 @@ def _with_short_ones_together(stalls: Sequence[Stall]) -> list[Stall]:
             short[stall.cause, stall.group, stall.basis, stall.confidence].append(stall)
     together = []
     for (cause, group, basis, confidence), same in short.items():
-        seconds, reason = sum(each.seconds or 0 for each in same), f"The sum of {len(same)} short waits."
+        seconds, reason = total_seconds(same), f"The sum of {len(same)} short waits."
         whole = Stall(cause=cause, group=group, basis=basis, confidence=confidence, seconds=seconds, reason=reason)
         together.append(whole if len(same) > 1 else same[0])
     return long + together

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 
 from wslgpu_doctor.model import Candidate
-from wslgpu_doctor.plumbing.units import rough_duration
+from wslgpu_doctor.plumbing.units import rough_duration, shortened
 from wslgpu_doctor.render.screen import Page, Piece, Screen
-from wslgpu_doctor.render.waterfall import shortened
 
 _MOST_ROWS = 20
 

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from wslgpu_doctor.model import Finding, Library, Package, Remedy, Report
-from wslgpu_doctor.plumbing.units import counted
+from wslgpu_doctor.plumbing.units import counted, shortened
 from wslgpu_doctor.render import phrases
 from wslgpu_doctor.render.screen import Page, Piece, Screen
-from wslgpu_doctor.render.waterfall import shares_table, shortened, waterfall
+from wslgpu_doctor.render.waterfall import shares_table, waterfall
 from wslgpu_doctor.verdict.offer import run_offer
 
 _MARKS = {"error": ("✗", "bold red"), "warning": ("!", "bold yellow"), "info": ("·", "dim")}

@@ -60,7 +60,7 @@ def _headline(warming: Warming) -> str:
     if cached < modules:
         return f"Partly warm: {cached} of {counted(modules, 'module')} cached, and {megabytes(left)} of PTX left."
     if left:
-        return f"Warm but for {megabytes(left)} of PTX: the driver has {counted(modules, 'module')} cached."
+        return f"Warm, except for {megabytes(left)} of PTX: the driver has {counted(modules, 'module')} cached."
     return f"{'Warm' if warming.jobs else 'Warm already'}: the driver has all {counted(modules, 'module')} cached."
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from wslgpu_doctor.model import Share, Stage
-from wslgpu_doctor.plumbing.units import rough_duration
+from wslgpu_doctor.plumbing.units import rough_duration, shortened
 from wslgpu_doctor.render import phrases
 from wslgpu_doctor.render.screen import Page, Piece
 
@@ -65,10 +65,6 @@ def shares_table(page: Page, shares: Sequence[Share], *, has_problems: bool) -> 
         for share in shown
     ]
     page.table(rows, "<<>")
-
-
-def shortened(text: str, room: int) -> str:
-    return text if len(text) <= room else text[: room - 1] + "…"
 
 
 def _notable(stage: Stage) -> bool:

@@ -143,7 +143,7 @@ def _not_persistent(evidence: Evidence, cache: Cache) -> Iterator[Finding]:
     if not not_kept(evidence):
         return
     if evidence.in_container:
-        title = f"The cache, {cache.path}, dies with this container, so each new one compiles again."
+        title = f"The cache, {cache.path}, is deleted with this container, so each new one compiles again."
         command = f"docker run --gpus all {VOLUME_FLAGS}{MAX_CACHE_BYTES} IMAGE"
         remedy = Remedy(text="Keep it in a volume", commands=(command,), side="docker-host")
     else:

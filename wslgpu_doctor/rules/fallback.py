@@ -6,6 +6,7 @@ from wslgpu_doctor.advice.remedies import next_step, unsetting
 from wslgpu_doctor.model import FRAMEWORK_TITLES, Evidence, Finding, Remedy
 from wslgpu_doctor.model.signals import detail
 from wslgpu_doctor.plumbing.masking import masked_quote
+from wslgpu_doctor.plumbing.units import shortened
 from wslgpu_doctor.rules.common import NoGpu, all_doubtful, quotes_of, source_framework
 
 _ENDINGS = {
@@ -62,9 +63,9 @@ def fallback(evidence: Evidence, findings: Sequence[Finding]) -> Iterator[Findin
         yield Finding(
             code="no-evidence",
             severity="info",
-            title="The log shows no fault, but it does not show a GPU coming up either."
+            title="The log has no errors, and no sign that a GPU was used."
             if started or evidence.signals_of("ready")
-            else "No line of this log is known to come from a GPU start.",
+            else "No line of this log looks like part of a GPU start.",
             details=("Frameworks write to standard error, so save a log with 2>&1, from its first line.",),
             remedies=next_step(evidence, "Measure a start on that machine:"),
         )
@@ -97,13 +98,9 @@ def _fatal_error(evidence: Evidence, findings: Sequence[Finding]) -> Iterator[Fi
     yield Finding(
         code="program-failed",
         severity="info" if signal.doubtful else "warning" if follows else "error",
-        title=f"{_ENDINGS[signal.details['when']]} {_last_words(masked_quote(signal.subject))}",
+        title=f"{_ENDINGS[signal.details['when']]} {shortened(masked_quote(signal.subject), _LONGEST_ERROR)}",
         quotes=signal.quotes,
     )
-
-
-def _last_words(line: str) -> str:
-    return line if len(line) <= _LONGEST_ERROR else line[: _LONGEST_ERROR - 1] + "…"
 
 
 def _check_by_hand(evidence: Evidence) -> Remedy:

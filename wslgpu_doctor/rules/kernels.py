@@ -12,7 +12,7 @@ from wslgpu_doctor.plumbing.units import megabytes
 from wslgpu_doctor.rules.common import NoGpu, all_doubtful, confidence_of, quotes_of, source_framework
 from wslgpu_doctor.rules.missing_code import broken_cudnn, gpu_phrase, library_names, wrong_results_risk
 
-_EMPTY_KERNEL = "One of cuDNN 7's convolution kernels does nothing on this GPU, and so wins the tuning for the fastest."
+_EMPTY_KERNEL = "One of cuDNN 7's convolution kernels does nothing on this GPU, so tuning picks it as the fastest."
 
 
 def _is_needed(library: Library) -> bool:
@@ -78,7 +78,7 @@ def other_gpu(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             code="other-gpu",
             severity="warning",
-            title=f"The {gpu.name or 'GPU'} here ({capability}) gets no machine code from {library_names(unfit)}.",
+            title=f"There is no machine code for the {gpu.name or 'GPU'} ({capability}) in {library_names(unfit)}.",
             details=("A program that uses it stalls or fails, and TensorFlow sets up every GPU that it can see.",),
             remedies=(look, hide) if len(others) > 1 else (look,),
         )

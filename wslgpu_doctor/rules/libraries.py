@@ -44,7 +44,7 @@ from wslgpu_doctor.rules.missing_code import gpu_phrase
 
 _MOST_NAMES = 3
 _DROPPED_ON_WINDOWS = {
-    "tensorflow": "Its GPU builds for native Windows end at 2.10. Those for WSL2 go on.",
+    "tensorflow": "Its GPU builds for native Windows end at 2.10. Later releases use a GPU only in WSL2.",
     "jax": "Its builds for native Windows have no CUDA. Those for WSL2 do.",
 }
 
@@ -52,7 +52,7 @@ _DROPPED_ON_WINDOWS = {
 def missing_library(evidence: Evidence) -> Iterator[Finding]:
     faults = driver_failed(evidence)
     signals = [signal for signal in evidence.signals_of("missing-library") if not (signal.doubtful and faults)]
-    # The driver's own library is no-driver's business, and no part of an environment.
+    # A missing libcuda is reported as no-driver.
     absent = [
         each for each in evidence.dependencies if each.path is None and each.required and each.name != "libcuda.so.1"
     ]

@@ -15,7 +15,7 @@ def culprits(evidence: Evidence) -> list[Library]:
 
 
 def unsupported(library: Library) -> bool:
-    """Its makers built it for older GPUs alone, so they never tested what the driver makes of its PTX."""
+    """It was built for older GPUs alone, so nobody has tested what the driver compiles from its PTX."""
     return library.verdict == "jit" and library.use != "optional" and library.jit_modules > library.native_modules
 
 

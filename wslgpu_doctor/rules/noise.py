@@ -1,4 +1,4 @@
-"""What looks guilty and is not."""
+"""Messages that look like problems, and are harmless."""
 
 from collections.abc import Iterator
 

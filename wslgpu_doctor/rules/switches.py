@@ -75,7 +75,7 @@ def persistence_off(evidence: Evidence) -> Iterator[Finding]:
     )
     slow = seconds >= _SLOW_INIT_SECONDS
     remedy = Remedy(
-        text="Keep it up until the next restart:",
+        text="Turn it on until the next restart:",
         commands=("sudo nvidia-smi -pm 1",),
         side="docker-host" if evidence.in_container else None,
     )

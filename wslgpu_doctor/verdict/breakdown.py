@@ -9,7 +9,7 @@ from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.causes.elsewhere import UNKNOWN
 from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.causes.usual_finding import RECURRENCE_PHRASES, main_location, subjects
-from wslgpu_doctor.model import Evidence, Finding, Share, StageKind, Stall
+from wslgpu_doctor.model import Evidence, Finding, Share, StageKind, Stall, total_seconds
 from wslgpu_doctor.verdict.whole_start import totals_of
 
 _NO_NAME: tuple[StageKind, ...] = ("launch", "between", "rest", "suspended")
@@ -21,13 +21,13 @@ REST_OF_START = "the rest"
 def breakdown(evidence: Evidence, findings: Sequence[Finding]) -> tuple[Share, ...]:
     stalls = evidence.stalls_of_start()
     # Without stamps, a log shows only the times that it states.
-    whole = evidence.start_seconds or (evidence.from_log and sum(stall.seconds or 0 for stall in stalls))
+    whole = evidence.start_seconds or (evidence.from_log and total_seconds(stalls))
     if not whole:
         return ()
     by_cause = ((cause, [stall for stall in stalls if stall.cause == cause.name and stall.seconds]) for cause in CAUSES)
     shares = [_of_cause(cause, own, findings) for cause, own in by_cause if own]
     if evidence.from_log and evidence.ended == "ready" and any(share.cause == UNKNOWN.name for share in shares):
-        # Spans too short to be stalls are no better known.
+        # Gaps too short to be stalls count as unknown too.
         shares = [
             replace(each, seconds=round(totals_of(evidence).unknown, 3)) if each.cause == UNKNOWN.name else each
             for each in shares
@@ -43,7 +43,7 @@ def breakdown(evidence: Evidence, findings: Sequence[Finding]) -> tuple[Share, .
 
 
 def _of_cause(cause: Cause, stalls: list[Stall], findings: Sequence[Finding]) -> Share:
-    seconds = sum(stall.seconds or 0 for stall in stalls)
+    seconds = total_seconds(stalls)
     # Two causes may share a code, and then their seconds tell them apart.
     own = (
         each

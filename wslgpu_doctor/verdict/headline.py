@@ -6,12 +6,12 @@ from typing import NamedTuple
 from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.elsewhere import UNKNOWN, USER_CODE
 from wslgpu_doctor.causes.usual_finding import main_location, subjects, time_taken
-from wslgpu_doctor.model import Evidence, Finding
+from wslgpu_doctor.model import Evidence, Finding, total_seconds
 from wslgpu_doctor.plumbing.units import listed, rough_duration
 from wslgpu_doctor.verdict.explanation import explanation
 from wslgpu_doctor.verdict.whole_start import FINE_SECONDS, totals_of
 
-_NOTHING_TO_JUDGE = "There is nothing here to judge a GPU start by."
+_NOTHING_TO_JUDGE = "Nothing about a GPU start was found."
 _OF_PACKAGES = {
     "no-kernel-image": "{} cannot run on this GPU.",
     "missing-library": "{} cannot use the GPU: a CUDA library is missing.",
@@ -47,7 +47,7 @@ def endless_codes(evidence: Evidence) -> set[str]:
 
 
 def _beside_it(evidence: Evidence, first: Finding, findings: Sequence[Finding]) -> str:
-    """Neither a failure nor the start's largest part must hide behind a wait that has a name."""
+    """A second sentence, for a failure or a larger part of the start that the first does not mention."""
     if not first.seconds:
         return ""
     if not evidence.from_log:
@@ -63,8 +63,8 @@ def _beside_it(evidence: Evidence, first: Finding, findings: Sequence[Finding]) 
 
 def _attached(evidence: Evidence, pid: int) -> str:
     if not evidence.stalls:
-        return f"Process {pid} is moving from one thing to the next."
-    cause = max(CAUSES, key=lambda cause: sum(stall.seconds or 0 for stall in evidence.stalls_of(cause.name)))
+        return f"Process {pid} is not stuck in any one place."
+    cause = max(CAUSES, key=lambda cause: total_seconds(evidence.stalls_of(cause.name)))
     stalls = evidence.stalls_of(cause.name)
     subject, location = subjects(cause, stalls), main_location(stalls)
     doing = "computing" if cause is USER_CODE else cause.doing
@@ -84,9 +84,9 @@ def _took(evidence: Evidence) -> str:
 def _largest_part(evidence: Evidence) -> str:
     stalls = evidence.stalls_of_start()
     by_cause = ((cause, [stall for stall in stalls if stall.cause == cause.name]) for cause in CAUSES)
-    cause, own = max(by_cause, key=lambda pair: sum(stall.seconds or 0 for stall in pair[1]))
+    cause, own = max(by_cause, key=lambda pair: total_seconds(pair[1]))
     if not own or (cause is UNKNOWN and evidence.from_log):
-        return f"Its lines leave {rough_duration(totals_of(evidence).unknown)} unexplained."
+        return f"The log leaves {rough_duration(totals_of(evidence).unknown)} unexplained."
     place = f", most of it at {location}" if (location := main_location(own)) else ""
     return f"Its largest part, {time_taken(own)}, went to {cause.doing}{place}."
 
@@ -141,11 +141,11 @@ def _jit(evidence: Evidence, finding: Finding) -> str:
 
 
 def _doubt(evidence: Evidence, codes: Mapping[str, Finding]) -> str | None:
-    """Why a start with no problem has still not earned a "fine"."""
+    """Why a start with no problem still cannot be called fine."""
     took, totals = _took(evidence), totals_of(evidence)
     is_long = totals.curable + totals.unknown >= FINE_SECONDS or totals.own >= FINE_SECONDS
     if "unreadable-library" in codes:
-        return "No fault shows in what was read, but some files were skipped."
+        return "No fault was found, but some files were skipped."
     if evidence.source == "inspect" and "ptx-jit" in codes:
         return f"It runs on compute capability {evidence.compute_capability}, and compiles some kernels if used."
     if evidence.from_log and any(stall.unfinished for stall in evidence.stalls):
@@ -159,7 +159,7 @@ def _doubt(evidence: Evidence, codes: Mapping[str, Finding]) -> str | None:
     if evidence.source == "inspect" and "no-evidence" in codes:
         return _NOTHING_TO_JUDGE
     if evidence.source == "inspect" and evidence.compute_capability is None:
-        return "No GPU to judge for: name one with --gpu or --compute-capability."
+        return "No GPU was found: name one with --gpu or --compute-capability."
     if evidence.interrupted and not (evidence.program and evidence.program.was_ready):
         return "The start was cut short, and showed no fault until then."
     return None
@@ -169,9 +169,9 @@ def _what_a_log_lacks(evidence: Evidence, *, shows_gpu: bool) -> str:
     if took := _took(evidence):
         return f"{took}. No line shows a GPU in use."
     if evidence.ended == "ready":
-        return "No fault shows, but the log has no time stamps."
+        return "No fault was found, but the log has no time stamps."
     if shows_gpu or evidence.stalls:
-        return "No fault shows, but the log does not show the end of the start."
+        return "No fault was found, but the log does not show the end of the start."
     return _NOTHING_TO_JUDGE
 
 

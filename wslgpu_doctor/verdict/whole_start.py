@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.elsewhere import UNKNOWN
-from wslgpu_doctor.model import Evidence, Finding
+from wslgpu_doctor.model import Evidence, Finding, total_seconds
 
-# A start is fine below the first. It is slow from the second of known causes, or the third with the unknown time.
+# Fine below 10 s. Slow from 30 s of known causes, or from 60 s with the unknown time added.
 FINE_SECONDS, _CURABLE_SECONDS, _LOST_SECONDS = 10, 30, 60
 
 
@@ -26,7 +26,7 @@ def totals_of(evidence: Evidence) -> Totals:
     coded = {cause.name for cause in CAUSES if cause.code and cause.applies(evidence)}
     curable = sum(stall.seconds or 0 for stall in stalls if stall.cause in coded)
     unknown = sum(stall.seconds or 0 for stall in stalls if stall.cause == UNKNOWN.name)
-    own = sum(stall.seconds or 0 for stall in stalls) - curable - unknown
+    own = total_seconds(stalls) - curable - unknown
     if evidence.log_seconds and evidence.ended == "ready":
         unknown = max(evidence.log_seconds - curable - own, 0)
     return Totals(curable, unknown, own)

@@ -1,4 +1,4 @@
-"""Words the offer of a build."""
+"""The text and commands that recommend a build."""
 
 from msgspec.structs import replace
 
@@ -47,7 +47,7 @@ def _without_wheels(situation: Situation, framework: Framework) -> list[Remedy]:
     newest_cuda = max(version_numbers(build.cuda) for build in table().builds)
     too_new = generation and version_numbers(generation.first_cuda) > newest_cuda
     if capability and (too_new or version_numbers(capability) > version_numbers(GENERATIONS[-1].capability)):
-        # On a Python that it has left behind, an upgrade would find nothing newer.
+        # On a Python that the framework no longer supports, an upgrade would find nothing newer.
         oldest, where = _newest(framework.name).python[0], ""
         if situation.python and version_numbers(situation.python.version) < version_numbers(oldest):
             where, situation = f" in a new environment with Python {oldest} or later", situation._replace(python=None)
@@ -72,7 +72,7 @@ def _without_wheels(situation: Situation, framework: Framework) -> list[Remedy]:
             *(replace(other, side="linux") for other in others),
         ]
     options = [
-        _install(build, situation, framework, introduction="By its recipe, conda-forge has the code: ")
+        _install(build, situation, framework, introduction="conda-forge's build should have it: ")
         for build in choice.candidates(situation, framework)
     ]
     if image := choice.image_for(situation, framework):
@@ -101,7 +101,7 @@ def _elsewhere(build: Build, situation: Situation) -> Remedy:
 def _introduction(build: Build) -> str:
     """How to introduce the newest build that suits."""
     is_current = build.release == _newest(build.framework).release
-    return "The current release, " if is_current else "The newest release that suits, "
+    return "The current release, " if is_current else "The newest release for this GPU, "
 
 
 def _newest(name: str) -> Build:

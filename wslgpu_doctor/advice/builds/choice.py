@@ -20,7 +20,7 @@ class Situation(NamedTuple):
     windows: bool
     shell: ShellSyntax
     in_container: bool
-    # The driver refused the present build.
+    # The driver refused the installed build.
     refused: bool
     # The present build is known to lack code for the GPU.
     lacks_code: bool
@@ -78,7 +78,7 @@ def current_release(builds: list[Build], situation: Situation, framework: Framew
 
 
 def image_for(situation: Situation, framework: Framework) -> Image | None:
-    """The newest that the driver runs, or else the one that asks least of it."""
+    """The newest that the driver runs, or else the oldest."""
     series = 1 if version_numbers(framework.version or "")[:1] == (1,) else 2
     images = [
         image
@@ -162,7 +162,7 @@ def _present_release(situation: Situation, framework: Framework) -> tuple[int, .
 
 
 def _variant_order(build: Build, situation: Situation) -> tuple[object, ...]:
-    """Among builds of one release: a CUDA whose compiler knows the GPU, then PyPI's, then the one that asks least."""
+    """Among builds of one release: a CUDA whose compiler knows the GPU, then PyPI's, then the oldest CUDA."""
     generation = generation_of(situation.capability)
     cuda = version_numbers(build.cuda)
     return generation is not None and cuda < version_numbers(generation.first_cuda), build.origin != "pypi", cuda

@@ -163,7 +163,7 @@ def _install(evidence: Evidence, package: Package, release: Release, merit: str,
 
 
 def _own_file(evidence: Evidence, package: Package) -> tuple[Remedy, ...]:
-    """For a bitsandbytes that lacks its file for the CUDA that it goes by."""
+    """For a bitsandbytes that has no file for the CUDA release that it asks for."""
     if evidence.variables.get(BNB_CUDA):
         return (unsetting(evidence, BNB_CUDA, text=f"{BNB_CUDA} names a file that {package.name} does not have:"),)
     first = Remedy(text=f"Install a {package.name} that has this file, or a PyTorch on a CUDA that it has a file for.")
@@ -209,7 +209,7 @@ def _with_torch(evidence: Evidence, package: Package) -> Remedy:
         text = f"Install the {package.name} that goes with this PyTorch:"
         return _remedy(situation, text, _pip(situation, package, "install", *words))
     return Remedy(
-        text=f"{package.name} goes with PyTorch's CUDA. Install it beside a PyTorch on {_toolkits(situation)}."
+        text=f"{package.name} must match PyTorch's CUDA. Install it beside a PyTorch on {_toolkits(situation)}."
     )
 
 

@@ -16,7 +16,7 @@ from wslgpu_doctor.system.native import DRIVER_IS_MEASURED
 def _warm(variables: Mapping[str, str], subject: Subject) -> str:
     record_caches([Filled(kind="driver", path=abbreviated(cache_path(variables), subject.environ))], subject.environ)
     if subject.libraries:
-        # They come from a trace, whose modules only Linux can import.
+        # These import the tracer and the survey, which the other cures do not need.
         from wslgpu_doctor.remedy.warm.one_program import warm_libraries
 
         warming = warm_libraries(subject.libraries, variables, None, subject.progress)

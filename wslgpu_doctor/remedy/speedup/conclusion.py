@@ -8,7 +8,18 @@ from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.compare.reports import compare_reports
 from wslgpu_doctor.compare.rows import row
-from wslgpu_doctor.model import Comparison, Finding, FixResult, Part, Reading, Report, Row, Speedup, Trial
+from wslgpu_doctor.model import (
+    Comparison,
+    Finding,
+    FixResult,
+    Part,
+    Reading,
+    Report,
+    Row,
+    Speedup,
+    Trial,
+    total_seconds,
+)
 from wslgpu_doctor.plumbing.units import rough_duration
 from wslgpu_doctor.remedy.speedup.gains import Starts, cut_short_in, whole_start
 
@@ -109,7 +120,7 @@ def _wait_that_was_cut_short(cause: str, starts: Starts) -> Row:
     shares = [share for report in reports for share in report.breakdown if share.cause == cause]
     findings = [each for report in reports for each in report.findings if each.code == cause]
     estimated = [each.basis == "estimated" for each in findings]
-    seconds = round(sum(each.seconds or 0 for each in findings), 3)
+    seconds = round(total_seconds(findings), 3)
     before = Reading(value=seconds, basis="estimated" if any(estimated) else "measured", at_least=not all(estimated))
     return row(shares[0].name, before, Reading(value=0), part="cause")
 

@@ -60,7 +60,7 @@ class _Experiment:
     def _as_kept(self, starts: Starts, trials: list[Trial]) -> tuple[Starts, list[Trial]]:
         """The time that is reported must be that of the settings that are kept.
 
-        A cause's own time is sampled, and a gain may show under another. So a cure goes only if it is not missed.
+        A gain may show under another cause, so a cure is dropped only if a start without it is no slower.
         """
         dropped = [trial for trial in trials if trial.outcome == "no-gain" and trial.cure.action.variables]
         kept = [trial.cure for trial in trials if trial not in dropped]

@@ -20,7 +20,7 @@ _WROTE_TO_CACHE = ("once", "twice", "partly", "after-clean-up", "new-container")
 
 
 class Starts(NamedTuple):
-    """Where a start was not needed, the one before it stands in."""
+    """A start that was not needed holds the report of the one before it."""
 
     cut_short: Sequence[Report]
     first: Report
@@ -35,7 +35,7 @@ def cut_short_in(report: Report) -> str:
 
 
 def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: bool) -> Trial:
-    """An `early` cure ended a wait that was cut short."""
+    """An `early` cure is one for a wait that `speedup` cut short."""
     trial = Trial(cure=cure, outcome="no-gain", lost_at=_lost_at(cure, starts.last, environ))
     after = cost(starts.last, cure.code)
     if early:

@@ -63,7 +63,7 @@ def warm(
             cached = cached_tasks(tasks, plan.cache(), driver) if answers else None
     if tasks and not DRIVER_IS_MEASURED:
         cache = plan.cache()
-        # Had it no room, that would have been said before the work began.
+        # check_room has ruled out a full cache, so an empty one means that the driver stores elsewhere.
         if answers and not cache.entries and any(outcome.status == 0 for outcome in outcomes):
             cached = None
             notes.append(f"The driver stored nothing in {cache.path}, where its cache should be.")

@@ -27,7 +27,7 @@ def warm_process(
     progress(f"looking at process {pid}")
     evidence = attach(pid, _GLANCE_SECONDS, environ)
     if not native.mappings.shares_files_and_user(pid):
-        raise DoctorError(f"process {pid} has another user or container, and so another cache; run warm as it runs")
+        raise DoctorError(f"process {pid} uses the cache of another user or container; run warm as that user, there")
     if not (evidence.cache and evidence.program and evidence.program.opened_driver):
         raise DoctorError(f"process {pid} has not opened the GPU; `wslgpu-doctor attach {pid}` says what it is doing")
     libraries = [*named, *needed_libraries(evidence, with_cudnn=True)]

@@ -90,7 +90,7 @@ def plan_warming(python: str | None, named: Sequence[Path], environ: Mapping[str
             f"{listed(failing)} cannot run on this GPU, and compiling cannot help: see `wslgpu-doctor inspect`."
         )
     risks = wrong_results_risk(Evidence(source="diagnose", compute_capability=capability, libraries=libraries))
-    notes += [f"{risk} Warming does not mend that: see `wslgpu-doctor diagnose`." for risk in risks]
+    notes += [f"{risk} Warming does not fix that: see `wslgpu-doctor diagnose`." for risk in risks]
     work = [(library, survey.jit_tasks(library, capability)) for library in wanted]
     left_out = list(_never_warmed(libraries))
     while (
@@ -129,7 +129,7 @@ def check_room(plan: WarmPlan, missing: Sequence[Task]) -> list[str]:
         cure = next((f"run `{command}`" for command in fault.remedies[0].commands), fault.remedies[0].text)
         if fault.severity == "error" or (missing and fault.code != "cache-not-persistent"):
             raise DoctorError(f"{fault.title} First {cure}" if fault.remedies[0].commands else f"{fault.title} {cure}")
-        notes += [f"{fault.title} To mend that, {cure}."] if fault.severity == "warning" else []
+        notes += [f"{fault.title} To fix that, {cure}."] if fault.severity == "warning" else []
     if cache.used_bytes + _space(missing) > cache.limit_bytes:
         notes.append("The cache is near or over its limit, so the driver evicts older entries to make room.")
     return notes
