@@ -46,7 +46,8 @@ class Project:
         own = {"CI": "", "PYTHONIOENCODING": "utf-8", "PATH": f"{environment / 'Scripts'};{os.environ['PATH']}"}
         self.environ = os.environ | own | {name: str(root / name) for name in ("LOCALAPPDATA", "APPDATA")}
         self.environ["USERPROFILE"] = str(root)
-        self.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
+            self.environ.pop(name, None)
         self.python = str(environment / "Scripts/python.exe")
 
     def write(self, files):
@@ -85,7 +86,9 @@ class Project:
         """The exit status of each, and what it added to the screen."""
         saved = self.folder.parent / "screens.json"
         command = [sys.executable, "-c", IN_CONSOLE, saved, json.dumps(commands)]
-        assert self.plain(command, creationflags=subprocess.CREATE_NO_WINDOW) == (0, b"", b"")
+        # A console's host would keep a pipe open.
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        assert self.plain(command, creationflags=subprocess.CREATE_NO_WINDOW, **quiet)[0] == 0
         return json.loads(saved.read_text())
 
     def processes(self):

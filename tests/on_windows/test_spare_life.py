@@ -24,7 +24,7 @@ import heavy
 print(heavy.SEEN, sys.stdout.buffer, sys.stdin.buffer)
 heavy.kernel.WriteConsoleW(heavy.KEPT, "kept\\n", 5, (heavy.ctypes.c_int * 1)(), None)
 try:
-    print("PRESS"); time.sleep(100)
+    print("PRESS"); time.sleep(30)
 except KeyboardInterrupt:
     sys.exit(5)
 """

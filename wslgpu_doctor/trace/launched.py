@@ -65,7 +65,9 @@ def launched_evidence(
     pauses = watch.record.pauses
     table = StageTable(job.started, end, _phases(job, watch), found, pauses, job.suspensions, ready and start_end)
     open_phase: Status = "skipped" if ended == "interrupted" else "crashed" if status < 0 else "failed"
-    evidence = gather(watch, program, table, cut_short=cut_short, ending="ok" if ready else open_phase)
+    evidence = gather(
+        watch, program, table, cut_short=cut_short, ending="ok" if ready or ended == "exited" else open_phase
+    )
     libraries = list(evidence.libraries)
     if evidence.cache and not (evidence.stalls_of(PTX_JIT.name) or job.interrupted):
         # Asking takes a temporary folder, on a disk that the program may have filled.

@@ -78,7 +78,14 @@ def terminal_size(descriptor: int) -> tuple[int, int] | None:
 def terminal() -> int:
     """The oldest process in its console, which is usually the shell. Zero if it has no console."""
     members = (ctypes.c_ulong * 4096)()
-    return min(members[: kernel.GetConsoleProcessList(members, len(members))], key=_birth, default=0)
+    return min(
+        filter(is_running, members[: kernel.GetConsoleProcessList(members, len(members))]), key=_birth, default=0
+    )
+
+
+def ignore_ctrl_c(wanted: bool) -> None:
+    """And Ctrl-Break, unseen by Python and by children. Any function that gives no zero serves as the handler."""
+    kernel.SetConsoleCtrlHandler(kernel.GetCurrentProcessId, wanted)
 
 
 def _birth(pid: int) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _signal
 import _socket
 import _winapi
 import marshal
@@ -13,7 +12,7 @@ import select
 import sys
 
 from .. import messages, stamps
-from . import connected, kernel, terminal
+from . import connected, ignore_ctrl_c, is_running, kernel, terminal
 from .address import Address, accepted, listening, new_word
 
 TYPE_CHECKING = False
@@ -30,7 +29,7 @@ _KEEPER, _SPARE = "!keeper", "!spare"
 _ENTRY = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "entry")
 _ENTRY_STAMP = stamps.of_file(os.path.join(_ENTRY, "sitecustomize.py"))
 _NO_CONSOLE = 0x8
-_PIPE_BYTES, _STARTING_SECONDS = 1 << 22, 60
+_PIPE_BYTES, _ENDING_SECONDS = 1 << 22, 60
 _FIGURES = f"wslgpu-doctor {new_word().decode()}"
 # The process of each spare that this keeper has started.
 handles: dict[int, int] = {}
@@ -50,10 +49,8 @@ def leave_keeper(address: Address, now: Start, served_by: Plan | None, settings:
 
 def resume(role: str, path: str, forget: Callable[[], None], keep: Keep) -> None:
     """In a new keeper or spare. Returns only in the spare, when its program is to begin."""
+    ignore_ctrl_c(True)
     if role == _KEEPER:
-        # Ctrl-C is not for the keeper, nor for a spare that waits, which inherits this.
-        kernel.SetConsoleCtrlHandler(None, True)
-        _signal.signal(_signal.SIGBREAK, _signal.SIG_IGN)
         place, shared, now, served_by, Spares.command_line = marshal.loads(sys.stdin.buffer.read())
         keep(Address(place, shared), now, served_by)
         os._exit(1)
@@ -87,19 +84,21 @@ class Spares:
                 self.command_line, f"{_SPARE} 0 0 0 {listener.getsockname()[1]} {word.decode()}", streams
             )
             handles[pid] = handle
-            channel = select.select([listener], [], [], _STARTING_SECONDS)[0] and accepted(listener, word)
+            channel = None
+            while not channel and is_running(pid):
+                channel = accepted(listener, word) if select.select([listener], [], [], 0.1)[0] else None
         finally:
             listener.close()
         if not channel:
             self.end(pid)
-            raise TimeoutError
+            raise ChildProcessError
         messages.send(channel.fileno(), last, _FIGURES)
         return pid, channel
 
     def end(self, pid: int) -> None:
         """Its files can be replaced only when it is gone."""
         kernel.TerminateProcess(handles[pid], 1)
-        _winapi.WaitForSingleObject(handles[pid], _STARTING_SECONDS * 1000)
+        _winapi.WaitForSingleObject(handles[pid], _ENDING_SECONDS * 1000)
         _winapi.CloseHandle(handles.pop(pid))
 
 

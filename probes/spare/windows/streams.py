@@ -8,7 +8,7 @@ import msvcrt
 import os
 from functools import partial
 
-from . import Pointer, console_mode, handle_of, kernel
+from . import Pointer, console_mode, handle_of, ignore_ctrl_c, kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Streams:
             kernel.SetConsoleMode(handle_of(number), mode)
 
     def begin(self, start: Start) -> None:
-        kernel.SetConsoleCtrlHandler(None, False)
+        ignore_ctrl_c(False)
         kernel.SetEvent(Pointer(self._begun))
 
 
