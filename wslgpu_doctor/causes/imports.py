@@ -42,8 +42,7 @@ def _details(evidence: Evidence, stalls: list[Stall]) -> Iterator[str]:
 
 
 def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
-    places = evidence.host.places if evidence.host else ()
-    if any(place.role == "environment" and place.kind in ("windows-drive", "network") for place in places):
+    if any(place.role == "environment" and place.kind in ("windows-drive", "network") for place in evidence.places):
         yield Remedy(text="Create the environment anew on a local Linux disk.")
     elif packages := [package for package, _ in by_subject(stalls) if package.isidentifier()]:
         python = evidence.python.path if evidence.python else "python"

@@ -149,8 +149,8 @@ def _risk(evidence: Evidence, rule: CacheRule, cache: WorkCache) -> str:
         return f"{switches[0]} may have been set on purpose, as while a compiler or its inputs are changing."
     if rule.risk and (not rule.needs or cache.wanted.keys() & dict(rule.needs).keys()):
         return rule.risk
-    places = evidence.host.places if evidence.host else ()
-    return rule.risk_if_shared if any((each.role, each.kind) == ("cache", "network") for each in places) else ""
+    shared = any((each.role, each.kind) == ("cache", "network") for each in evidence.places)
+    return rule.risk_if_shared if shared else ""
 
 
 def _fault(rule: CacheRule, cache: WorkCache) -> str:

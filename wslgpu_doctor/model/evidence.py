@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from wslgpu_doctor.model.capability import Capability
-from wslgpu_doctor.model.machine import Cache, Driver, Gpu, Host
+from wslgpu_doctor.model.machine import Cache, Driver, Gpu, Host, Place
 from wslgpu_doctor.model.signals import Signal, SignalKind
 from wslgpu_doctor.model.software import (
     Dependency,
@@ -99,6 +99,10 @@ class Evidence(Struct, frozen=True, kw_only=True):
     @property
     def on_wsl(self) -> bool:
         return self.host is not None and self.host.platform in ("wsl1", "wsl2")
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return self.host.places if self.host else ()
 
     @property
     def in_container(self) -> bool:

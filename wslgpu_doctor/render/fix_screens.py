@@ -36,8 +36,7 @@ def fix_text(result: FixResult, screen: Screen) -> str:
     for left in result.left:
         how = " To remove that:" if left.commands else ""
         page.paragraph(f"It {'would leave' if result.dry_run else 'left'} {left.title}.{how}")
-        for command in left.commands:
-            page.line("    ", (command, "cyan"))
+        page.commands(*left.commands)
     page.gap()
     next_steps(page, result)
     return page.text()
@@ -57,17 +56,16 @@ def wrong_results(page: Page, finding: Finding) -> None:
 def next_steps(page: Page, result: FixResult) -> None:
     if result.with_trade_offs:
         page.paragraph("A trade-off is not stored, since it would reach other programs. Start this one like this:")
-        page.line("    ", (result.with_trade_offs, "cyan"))
+        page.commands(result.with_trade_offs)
     if result.commands:
         page.line("For the shell that is open now:")
-        for command in result.commands:
-            page.line("    ", (command, "cyan"))
+        page.commands(*result.commands)
     if result.settings and result.changed and not result.dry_run:
         running = "Jupyter kernels" if result.environment else "editors and Jupyter servers"
         # A new tab of Windows Terminal may get the variables of its window.
         running = f"terminals, {running}" if any(file.in_registry for file in result.files) else running
         page.paragraph(f"Restart {running} that are running. To take it back:")
-        page.line("    ", ("wslgpu-doctor fix --undo", "cyan"))
+        page.commands("wslgpu-doctor fix --undo")
 
 
 def proposal_text(proposal: Proposal, screen: Screen, saved: Path | None = None, shell: ShellSyntax = "sh") -> str:

@@ -21,8 +21,7 @@ def manual_text(explanation: Article, screen: Screen) -> str:
         for block in filter(None, part.strip("\n").split("\n\n")):
             page.gap()
             if index % 2:
-                for command in block.splitlines():
-                    page.line("    ", (command, "cyan"))
+                page.commands(*block.splitlines())
             elif block.startswith("- "):
                 for item in block[2:].split("\n- "):
                     page.paragraph(" ".join(item.split()), "- ", indent=2)

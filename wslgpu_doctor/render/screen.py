@@ -39,6 +39,10 @@ class Page:
         styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
         self._lines.append([(printable(text), style) for text, style in styled])
 
+    def commands(self, *commands: str) -> None:
+        for command in commands:
+            self.line("    ", (command, "cyan"))
+
     def gap(self) -> None:
         if self._lines and self._lines[-1]:
             self._lines.append([])

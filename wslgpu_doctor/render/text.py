@@ -66,7 +66,7 @@ def offer_line(page: Page, offer: Remedy | None) -> None:
         fits = len(offer.text) + 2 + len(offer.commands[0]) <= page.width
         page.line((offer.text, "bold"), "  " * fits, (offer.commands[0] * fits, "cyan"))
         if not fits:
-            page.line("    ", (offer.commands[0], "cyan"))
+            page.commands(offer.commands[0])
 
 
 def _with_one_cure(finding: Finding) -> Finding:

@@ -38,7 +38,7 @@ def warming_text(warming: Warming, screen: Screen) -> str:
     if warming.limit_to_export:
         page.gap()
         page.paragraph("This shell does not have your new cache limit yet, and a run without it may evict this work:")
-        page.line("    ", (assignment(LIMIT, str(warming.limit_to_export), warming.shell), "cyan"))
+        page.commands(assignment(LIMIT, str(warming.limit_to_export), warming.shell))
     return page.text()
 
 

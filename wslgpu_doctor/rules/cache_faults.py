@@ -135,8 +135,7 @@ def _disk_full(evidence: Evidence, cache: Cache) -> Iterator[Finding]:
 
 
 def not_kept(evidence: Evidence) -> bool:
-    places = evidence.host.places if evidence.host else ()
-    return any(place.role == "cache" and place.kind == "ephemeral" for place in places)
+    return any(place.role == "cache" and place.kind == "ephemeral" for place in evidence.places)
 
 
 def _not_persistent(evidence: Evidence, cache: Cache) -> Iterator[Finding]:

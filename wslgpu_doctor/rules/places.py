@@ -15,7 +15,7 @@ _SLOW_SECONDS_PER_FILE = 0.001
 
 
 def slow_file_system(evidence: Evidence) -> Iterator[Finding]:
-    for place in evidence.host.places if evidence.host else ():
+    for place in evidence.places:
         if place.kind not in ("windows-drive", "network"):
             continue
         slow = place.kind == "windows-drive" or (place.seconds_per_file or 0) >= _SLOW_SECONDS_PER_FILE

@@ -164,9 +164,7 @@ def _stale_smi(wsl: Wsl) -> Iterator[Finding]:
             code="wsl-stale-nvidia-smi",
             severity="warning",
             title=f"{wsl.stale_nvidia_smi} is not the Windows driver's nvidia-smi, so it may fail or mislead.",
-            remedies=(
-                Remedy(text="Replace it with a link to the driver's own copy", commands=(command,), side="linux"),
-            ),
+            remedies=(Remedy(text="Replace it with a link to the driver's copy", commands=(command,), side="linux"),),
         )
 
 
