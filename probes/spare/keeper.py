@@ -173,6 +173,7 @@ class Keeper:
         try:
             if why:
                 messages.send(client.fileno(), "no", why)
+                client.close()
                 return
             if was_loading:
                 messages.send(self._channel.fileno(), "hide")

@@ -110,6 +110,8 @@ class Spare:
         """The temporary folders that the imports have made go with it."""
         try:
             self._preload.remove_temporary_files()
+            # Windows may drop what was sent, if the process ends first.
+            self._channel.close()
         finally:
             os._exit(0)
 

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -103,4 +104,5 @@ def project(tmp_path):
     project = Project(tmp_path, environment)
     yield project
     for process in project.processes():
-        process.kill()
+        with contextlib.suppress(psutil.Error):
+            process.kill()

@@ -58,7 +58,7 @@ def test_none_waits_unless_the_user_has_allowed_it(project):
     project.write({"site/heavy/__init__.py": SLOW, "main.py": "import heavy"})
     project.doctor("run", "--", "python", "main.py")
     assert (project.processes(), b"--allow" in project.doctor("run", "--list")[1]) == ([], True)
-    project.write({"site/heavy/__init__.py": SLOW * 20})
+    project.write({"site/heavy/__init__.py": SLOW * 80})
     assert b"run --allow slow-import -- python main.py" in project.doctor("trace", "--", "python", "main.py")[2]
 
 

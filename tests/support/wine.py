@@ -1,10 +1,13 @@
 """Runs the tool on Windows Python under Wine, in a prefix of its own, with the stand-in driver."""
 
+import contextlib
 import filecmp
 import json
 import os
 import shutil
+import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import psutil
@@ -91,9 +94,38 @@ class Wine(Doctor):
 
     def processes(self):
         """The command lines of those that run in this prefix, as Linux sees them."""
+        return [" ".join(each.info["cmdline"] or ()) for each in self._members()]
+
+    def _members(self):
         found = psutil.process_iter(["cmdline", "environ"])
-        own = (each for each in found if (each.info["environ"] or {}).get("WINEPREFIX") == str(self.prefix))
-        return [" ".join(each.info["cmdline"] or ()) for each in own]
+        return [each for each in found if (each.info["environ"] or {}).get("WINEPREFIX") == str(self.prefix)]
+
+    @contextlib.contextmanager
+    def kept_awake(self):
+        """Wine reads another process's memory under SIGSTOP, and now and then leaves its other threads stopped.
+
+        It suspends a thread by another signal, so this hides no fault of the tool's.
+        """
+        done = threading.Event()
+
+        def watch():
+            stopped = set()
+            while not done.wait(2):
+                earlier, stopped = stopped, {each.pid for each in self._members() if _has_stopped_thread(each.pid)}
+                for pid in earlier & stopped:
+                    with contextlib.suppress(OSError):
+                        os.kill(pid, signal.SIGCONT)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+def _has_stopped_thread(pid):
+    with contextlib.suppress(OSError):
+        return any(b") T " in path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/stat"))
 
 
 def _link_unless_registry(source, copy):

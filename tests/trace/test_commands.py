@@ -151,3 +151,8 @@ def test_a_program_that_takes_the_temporary_folder_away_keeps_its_report(gpu_doc
 def test_the_environment_and_the_working_folder_are_placed_as_by_diagnose(doctor, traced):
     _, report = traced(doctor, "python", "-c", "pass")
     assert [place["role"] for place in report["host"]["places"]] == ["environment", "working folder", "cache"]
+
+
+def test_a_start_that_a_signal_cuts_short_is_not_called_fine(doctor, traced):
+    report = traced(doctor, "sh", "-c", "kill $$")[1]
+    assert (report["ended"], report["fine"]) == ("interrupted", False)

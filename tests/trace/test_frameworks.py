@@ -162,3 +162,10 @@ def test_the_first_cuda_call_is_kept_apart_from_the_first_forward_pass(doctor, t
     move, forward = stage(report, "first .cuda()"), stage(report, "first forward pass")
     assert (move["seconds"] >= 2, forward["seconds"] >= 1) == (True, True)
     assert forward["start"] - move["start"] - move["seconds"] > 1.4
+
+
+@pytest.mark.slow
+def test_a_step_that_never_updates_is_no_failure(doctor, traced, write, torch_python):
+    script = write("a.py", "import torch\ntorch.ones(1, requires_grad=True).sum().backward()")
+    report = traced(doctor, torch_python, script)[1]
+    assert (report["ended"], {stage["status"] for stage in report["stages"]}) == ("exited", {"ok"})

@@ -33,10 +33,11 @@ def windows(wine):
     """The command, for a user with an empty compute cache and no fix. Wine stops with the test."""
     registry = (wine.prefix / "user.reg").read_bytes()
     wine.boot()
-    yield wine
+    with wine.kept_awake():
+        yield wine
     wine.shut_down()
     (wine.prefix / "user.reg").write_bytes(registry)
-    for folder in ("AppData/Roaming/NVIDIA", "AppData/Local/wslgpu-doctor", "my 環境"):
+    for folder in ("AppData/Roaming/NVIDIA", "AppData/Local/wslgpu-doctor", ".local", "my 環境"):
         shutil.rmtree(wine.profile / folder, ignore_errors=True)
 
 

@@ -18,7 +18,7 @@ STALLING = """\
 import ctypes, os, struct, sys
 driver, library = ctypes.CDLL("nvcuda.dll"), ctypes.CDLL(sys.argv[1])
 with open(sys.argv[1], "rb") as file: modules = file.read().split(struct.pack("<I", 0xBA55ED50))[1:]
-print(os.getpid(), flush=True)
+driver.cuInit(0); print(os.getpid(), flush=True)
 for each in modules: driver.cuModuleLoadData(ctypes.byref(ctypes.c_void_p()), struct.pack("<I", 0xBA55ED50) + each)
 """
 WORKERS = """\

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,8 +28,7 @@ class Totals(NamedTuple):
     saved_seconds: float
 
 
-def history_folder(environ: Mapping[str, str]) -> Path:
-    return native.folders.record_path(environ).with_name("run")
+history_folder = native.folders.history_folder
 
 
 class History:

@@ -48,5 +48,8 @@ def _ask(path: Path, request: str) -> bytes | None:
     message = marshal.dumps((request,), 4)
     with contextlib.suppress(OSError), launching.connected(path, _ANSWER_SECONDS) as keeper:
         keeper.sendall(len(message).to_bytes(4, "little") + message)
-        return keeper.makefile("rb").read()
+        # On Windows, a process that ends resets its connections.
+        with contextlib.suppress(ConnectionResetError):
+            return keeper.makefile("rb").read()
+        return b""
     return None

@@ -81,7 +81,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def _is_cleaner(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         return any(map(" ".join(process.cmdline()).count, _CLEANERS))
     return False
 

@@ -85,7 +85,7 @@ def likely_processes() -> list[Candidate]:
     time.sleep(_LISTING_SECONDS)
     found = []
     for process in processes:
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             if native.identity.is_own(process) and (words := process.cmdline()) and not _is_the_tool(words):
                 uses_gpu = "driver" in map(family, native.mappings.mapped_files(process.pid))
                 is_python = program_name(native.identity.program_of(process)).startswith("python")

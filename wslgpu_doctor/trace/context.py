@@ -59,7 +59,7 @@ class TraceContext:
     def adopt_variables(self, pid: int | None, reported: Mapping[str, str | None] | None) -> None:
         """Takes those that the driver really gets: a launcher may change any, and Python has `reported` its own."""
         environ = dict(self.environ)
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             # A process that renames itself overwrites them.
             if pid and "PATH" in (given := psutil.Process(pid).environ()):
                 environ = given | {"PYTHONPATH": environ.get("PYTHONPATH", "")}

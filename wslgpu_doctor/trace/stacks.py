@@ -85,7 +85,8 @@ class PySpy:
             except subprocess.TimeoutExpired:
                 raise NoStacks(f"py-spy gave no answer in {_DEADLINE_SECONDS} s") from None
             finally:
-                if spy.poll() is None:
+                # Where it ends with an error of its own, it has let the process go on.
+                if spy.poll() not in (0, 1):
                     spy.kill()
                     if not may_kill:
                         psutil.Process(pid).resume()

@@ -160,7 +160,8 @@ def _doubt(evidence: Evidence, codes: Mapping[str, Finding]) -> str | None:
         return _NOTHING_TO_JUDGE
     if evidence.source == "inspect" and evidence.compute_capability is None:
         return "No GPU was found: name one with --gpu or --compute-capability."
-    if evidence.interrupted and not (evidence.program and evidence.program.was_ready):
+    is_cut_short = evidence.interrupted or evidence.ended == "interrupted"
+    if is_cut_short and not (evidence.program and evidence.program.was_ready):
         return "The start was cut short, and showed no fault until then."
     return None
 
@@ -180,7 +181,7 @@ def _fine(evidence: Evidence) -> str:
         return f"Ready for compute capability {evidence.compute_capability}: a start has no GPU code to compile."
     if took := _took(evidence):
         on_cpu = evidence.program and evidence.program.opened_driver is False
-        return f"{took}{' on the CPU' if on_cpu else ''}, and nothing in it is worth acting on."
+        return f"{took}{' on the CPU' if on_cpu else ''}, and nothing is wrong with it."
     if evidence.source == "diagnose" and not evidence.frameworks and not (evidence.subject and evidence.libraries):
         return "The driver's start-up is fine. No framework was examined."
     return "Start-up is fine."

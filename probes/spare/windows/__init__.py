@@ -25,7 +25,8 @@ _runtime = ctypes.CDLL("ucrtbase")
 kernel.GetModuleHandleW.restype = kernel.CreateConsoleScreenBuffer.restype = Pointer
 kernel.GetCommandLineW.restype = ctypes.c_wchar_p
 _is_same_object = ctypes.WinDLL("kernelbase").CompareObjectHandles
-_THIS_PROCESS, _QUERY_LIMITED = Pointer(-1), 0x1000
+_THIS_PROCESS, _THIS_TOKEN, _ELEVATION = Pointer(-1), Pointer(-4), 20
+_QUERY_LIMITED, _READ_MEMORY = 0x1000, 0x10
 _MOST_MODULES, _LOOKED_AT = 8192, 128
 _NOT_INITIALIZED = 3
 
@@ -51,7 +52,10 @@ def inheritance() -> dict[str, object]:
     """All that a process gets from its parent and that no other process can take over, by its name for the user."""
     cores = (ctypes.c_size_t * 2)()
     kernel.GetProcessAffinityMask(_THIS_PROCESS, cores, ctypes.byref(cores, ctypes.sizeof(Pointer)))
-    return {"set of cores": cores[0], "priority": kernel.GetPriorityClass(_THIS_PROCESS), "folder": os.getcwd()}
+    elevated, size = (ctypes.c_ulong * 1)(), (ctypes.c_ulong * 1)()
+    ctypes.WinDLL("advapi32").GetTokenInformation(_THIS_TOKEN, _ELEVATION, elevated, ctypes.sizeof(elevated), size)
+    priority = kernel.GetPriorityClass(_THIS_PROCESS)
+    return {"user": elevated[0], "set of cores": cores[0], "priority": priority, "folder": os.getcwd()}
 
 
 def console_settings() -> list[int | None]:
@@ -93,9 +97,9 @@ def _birth(pid: int) -> float:
     return times[0][0] if _ask(kernel.GetProcessTimes, pid, *times) else float("inf")
 
 
-def _ask(function: object, pid: int, *arguments: object) -> bool:
+def _ask(function: object, pid: int, *arguments: object, rights: int = 0) -> bool:
     try:
-        process = _winapi.OpenProcess(_QUERY_LIMITED, False, pid)
+        process = _winapi.OpenProcess(_QUERY_LIMITED | rights, False, pid)
     except OSError:
         return False
     try:
@@ -184,7 +188,7 @@ def gpu_descriptors() -> set[int]:
 def resident_bytes(pid: int) -> int:
     # PROCESS_MEMORY_COUNTERS, whose third word is the working set.
     counters = (ctypes.c_size_t * 9)()
-    _ask(kernel.K32GetProcessMemoryInfo, pid, counters, ctypes.sizeof(counters))
+    _ask(kernel.K32GetProcessMemoryInfo, pid, counters, ctypes.sizeof(counters), rights=_READ_MEMORY)
     return int(counters[2])
 
 

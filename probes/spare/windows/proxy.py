@@ -47,7 +47,8 @@ def _hand_over(keeper: _socket.socket, pid: int, pipe: str) -> int:
     own, begun = _winapi.GetCurrentProcess(), kernel.CreateEventW(None, True, False, None)
     try:
         spare = _winapi.OpenProcess(_winapi.PROCESS_ALL_ACCESS, False, pid)
-        handles = [own, begun, *map(msvcrt.get_osfhandle, range(3))]
+        # A console's handle serves only its own process, and the spare has its own.
+        handles = [own, begun, *(msvcrt.get_osfhandle(each) for each in range(3) if console_mode(each) is None)]
         copies = [
             _winapi.DuplicateHandle(own, each, spare, 0, False, _winapi.DUPLICATE_SAME_ACCESS) for each in handles
         ]

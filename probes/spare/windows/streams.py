@@ -30,6 +30,7 @@ class Streams:
         self.channel, self._begun = channel, 0
         self.captures: dict[int, Callable[[], bytes]] = {}
         self._others: list[int] = []
+        self._consoles: dict[int, int] = {}
         self._modes: dict[int, int | None] = {}
         for number, size in enumerate(last["terminals"]):
             if size is None:
@@ -48,7 +49,7 @@ class Streams:
 
     def _put_console(self, number: int, mode: int) -> None:
         # Packages keep what GetStdHandle gives them, so that stays the real console, and stays open.
-        real = os.dup2(number, _FIRST_DESCRIPTOR + number, inheritable=False)
+        real = self._consoles[number] = os.dup2(number, _FIRST_DESCRIPTOR + number, inheritable=False)
         if number:
             screen = kernel.CreateConsoleScreenBuffer(_READ_AND_WRITE, _SHARE_BOTH, None, _TEXT_SCREEN, None)
             kernel.SetConsoleMode(Pointer(screen), mode)
@@ -73,8 +74,9 @@ class Streams:
         self.channel.close()
         for descriptor in self._others:
             os.close(descriptor)
-        for number, handle in enumerate(received):
-            descriptor = msvcrt.open_osfhandle(handle, 0)
+        for number in range(3):
+            is_console = number in self._consoles
+            descriptor = os.dup(self._consoles[number]) if is_console else msvcrt.open_osfhandle(received.pop(0), 0)
             os.dup2(descriptor, number)
             os.close(descriptor)
         for number, mode in changed.items():

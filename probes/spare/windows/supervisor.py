@@ -37,6 +37,7 @@ def serve(proxy: _socket.socket, spare: int, channel: _socket.socket, start: Sta
         gain = marshal.loads(figures) if figures[0] else [0, 0, 0]
         messages.note("gain", gain)
         messages.send(proxy.fileno(), "ended", gain)
+        proxy.close()
     finally:
         # A fault here must not end the program.
         os._exit(0)

@@ -23,6 +23,10 @@ def record_path(environ: Mapping[str, str]) -> Path:
     return (state if state.is_absolute() else home_of(environ) / ".local" / "state") / "wslgpu-doctor" / "fix.json"
 
 
+def history_folder(environ: Mapping[str, str]) -> Path:
+    return record_path(environ).with_name("run")
+
+
 def spare_cache_paths(environ: Mapping[str, str]) -> list[Path]:
     """The driver's own place comes first. Root often owns it, after a run under sudo."""
     return [home_of(environ) / folder for folder in (".nv/ComputeCache", ".cache/nv/ComputeCache")]

@@ -42,9 +42,8 @@ class ActivityMeter:
         return {each.id: each.user_time + each.system_time for each in self._process.threads()}
 
     def _bytes_read(self) -> int:
-        """Through calls, and through mapped files, which are the part of its memory that is not private."""
-        memory = self._process.memory_info()
-        return int(self._process.io_counters().read_bytes + max(memory.rss - memory.private, 0))
+        """Through calls, or through mapped files, which show only as resident memory."""
+        return int(max(self._process.io_counters().read_bytes, self._process.memory_info().rss))
 
     def _child_names(self) -> tuple[str, ...]:
         # A process that starts without a console gets a host for one.

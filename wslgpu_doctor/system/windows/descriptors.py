@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import psutil
 
-from wslgpu_doctor.system.windows.win32 import close_handle, function, opened_process, path_of_file
+from wslgpu_doctor.system.windows.win32 import close_handle, function, opened_process, path_of_file, pausing
 
 _DUPLICATE_HANDLES, _SAME_ACCESS = 0x40, 0x2
 _THIS_PROCESS, _DISK_FILE, _WRITE_DATA = -1, 1, 0x2
-# Handles are multiples of four, and the lowest that is free is used. So a gap this long is the end of the table.
-_LONGEST_GAP = 2048
+# Handles are multiples of four. Where their count is not known, as under Wine, a gap this long ends the search.
+_LONGEST_GAP, _HIGHEST_HANDLE, _INVALID_HANDLE = 2048, 1 << 20, 6
 _PATIENCE_SECONDS = 2
 
 _duplicate = function("kernel32", "DuplicateHandle", BOOL, *[HANDLE] * 3, LPVOID, DWORD, BOOL, DWORD, checked=False)
@@ -39,12 +39,12 @@ def open_files(pid: int) -> list[File] | None:
     found: list[list[File]] = []
 
     def read() -> None:
-        with contextlib.suppress(OSError), opened_process(pid, _DUPLICATE_HANDLES) as source:
-            found.append(list(filter(None, map(_file, _copies(source)))))
+        with contextlib.suppress(OSError, psutil.Error), opened_process(pid, _DUPLICATE_HANDLES) as source:
+            found.append(list(filter(None, map(_file, _copies(source, psutil.Process(pid).num_handles())))))
 
     # A question about a pipe can block while another call waits on it.
     reader = threading.Thread(target=read, daemon=True)
-    with contextlib.suppress(psutil.Error):
+    with pausing, contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         try:
             process.suspend()
@@ -68,13 +68,15 @@ def written_files(pid: int) -> Iterator[tuple[str, int | None, int]]:
             yield path, None, getattr(status, "st_birthtime_ns", status.st_ctime_ns)
 
 
-def _copies(source: int) -> Iterator[int]:
+def _copies(source: int, count: int) -> Iterator[int]:
     number = last = 0
     copy = HANDLE()
-    while (number := number + 4) <= last + 4 * _LONGEST_GAP:
+    while (number := number + 4) <= last + 4 * _LONGEST_GAP or (count > 0 and number < _HIGHEST_HANDLE):
         if _duplicate(source, number, _THIS_PROCESS, ctypes.byref(copy), 0, False, _SAME_ACCESS) and copy.value:
-            last = number
             yield copy.value
+        elif ctypes.get_last_error() == _INVALID_HANDLE:
+            continue
+        last, count = number, count - 1
 
 
 def _file(handle: int) -> File | None:

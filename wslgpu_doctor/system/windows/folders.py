@@ -22,6 +22,11 @@ def record_path(environ: Mapping[str, str]) -> Path:
     return _local_data(environ) / "wslgpu-doctor" / "fix.json"
 
 
+def history_folder(environ: Mapping[str, str]) -> Path:
+    """Outside AppData, where the Microsoft Store's Python keeps new files to itself."""
+    return home_of(environ) / ".local" / "state" / "wslgpu-doctor" / "run"
+
+
 def spare_cache_paths(environ: Mapping[str, str]) -> list[Path]:
     """The driver's own place comes first."""
     roaming = Path(environ.get("APPDATA") or home_of(environ) / "AppData/Roaming")

@@ -23,7 +23,7 @@ def name_of(process: psutil.Process) -> str:
 
 def interpreter_of(pid: int) -> int:
     """A venv's python.exe and a console script only start the real Python, with their arguments, and wait for it."""
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
         arguments = process.cmdline()[1:]
         for child in process.children():
@@ -46,7 +46,9 @@ def is_own(process: psutil.Process) -> bool:
 
 def has_in_variables(pid: int, text: str) -> bool:
     with contextlib.suppress(psutil.Error, OSError):
-        return any(text in value for value in psutil.Process(pid).environ().values())
+        # Reading the memory of the system's own processes would alarm a virus scanner.
+        is_new = (process := psutil.Process(pid)).create_time() >= psutil.Process().create_time()
+        return is_new and any(text in value for value in process.environ().values())
     return False
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.system.windows.folders import home_of
-from wslgpu_doctor.system.windows.win32 import function
+from wslgpu_doctor.system.windows.win32 import function, pausing
 
 if TYPE_CHECKING:
     import socket
@@ -25,6 +25,8 @@ LOCKS_LOADED_FILES = True
 TERMINAL = "CONIN$"
 PRIVATE_FILE = os.O_BINARY
 _BLOCK_BYTES = 1 << 20
+# Windows tries for seconds where nothing listens.
+_CONNECTING_SECONDS = 0.25
 
 _own_command_line = function("kernel32", "GetCommandLineW", LPCWSTR)
 _free = function("kernel32", "LocalFree", LPVOID, LPVOID, checked=False)
@@ -121,7 +123,9 @@ def become(command: Sequence[str], environ: Mapping[str, str], beside: Callable[
     threading.excepthook = lambda _: None
     if beside:
         threading.Thread(target=beside, args=[program.pid], daemon=True).start()
-    exit_as(program.wait())
+    status = program.wait()
+    pausing.acquire()
+    exit_as(status)
 
 
 def exit_as(status: int) -> NoReturn:
@@ -144,7 +148,8 @@ def connected(path: Path, seconds: float) -> Iterator["socket.socket"]:
     import socket
 
     port, question, answer = [*path.read_bytes().split(), b"", b"", b""][:3]
-    with socket.create_connection(("127.0.0.1", int(port) if port.isdigit() else 0), seconds) as keeper:
+    with socket.create_connection(("127.0.0.1", int(port) if port.isdigit() else 0), _CONNECTING_SECONDS) as keeper:
+        keeper.settimeout(seconds)
         keeper.sendall(question)
         if keeper.recv(len(answer)) != answer:
             raise ConnectionError

@@ -13,8 +13,8 @@ from wslgpu_doctor.system.windows.identity import program_of
 
 # No signal can ask for a stack, so py-spy is the only source.
 STACK_SIGNAL = 0
-# Windows does not resume a process when the one that suspended it dies. So py-spy must get no Ctrl-C, and no kill.
-READER_OPTIONS: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+# Windows does not resume a process when the one that suspended it dies. So py-spy has no console, and is not killed.
+READER_OPTIONS: dict[str, Any] = {"creationflags": subprocess.DETACHED_PROCESS}
 PAUSE_OUTLIVES_READER = True
 REFUSED = "it may run as administrator"
 

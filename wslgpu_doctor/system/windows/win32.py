@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import threading
 from collections.abc import Callable, Iterator
 from ctypes import wintypes
 from typing import Any
@@ -10,6 +11,8 @@ INVALID_HANDLE = wintypes.HANDLE(-1).value
 LONGEST_PATH = 32768
 # The rights to ask about a process, and to read its memory.
 READ_MEMORY = 0x410
+# Held while a thread has another process suspended. If the tool ended meanwhile, that one would never go on.
+pausing = threading.Lock()
 
 
 def function(library: str, name: str, result: Any, *arguments: Any, checked: bool = True) -> Callable[..., Any]:
