@@ -17,6 +17,8 @@ DRIVER = "nvcuda.dll"
 _LOAD_WITH_ALTERED_SEARCH_PATH = 0x8
 _SEM_FAILCRITICALERRORS, _SEM_NOGPFAULTERRORBOX = 0x1, 0x2
 _MOST_MODULES = 8192
+# Python 3.7 has no name for it.
+_SYNCHRONIZE = 0x100000
 # Far beyond the end of the file, where a lock hinders no reader.
 _LOCKED_BYTE, _MOST_TRIES = 1 << 30, 200
 
@@ -50,7 +52,7 @@ def take_turn(descriptor: int) -> None:
 
 def is_running(pid: int) -> bool:
     try:
-        handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+        handle = _winapi.OpenProcess(_SYNCHRONIZE, False, pid)
     except OSError:
         return False
     try:

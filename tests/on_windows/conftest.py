@@ -47,7 +47,7 @@ class Project:
         own = {"CI": "", "PYTHONIOENCODING": "utf-8", "PATH": f"{environment / 'Scripts'};{os.environ['PATH']}"}
         self.environ = os.environ | own | {name: str(root / name) for name in ("LOCALAPPDATA", "APPDATA")}
         self.environ["USERPROFILE"] = str(root)
-        for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
+        for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "_"):
             self.environ.pop(name, None)
         self.python = str(environment / "Scripts/python.exe")
 

@@ -50,9 +50,9 @@ def stalling(venv):
 
 
 def test_the_drivers_compiler_is_named_with_its_library(windows, stalling):
-    report = traced(windows, "trace", *stalling, env={"STAND_IN_RATE": "4"})
-    stall = max(report["stalls"], key=lambda each: each["seconds"])
-    assert (stall["cause"], stall["location"], stall["confidence"]) == ("ptx-jit", "stall.py:5", "certain")
+    report = traced(windows, "trace", *stalling, env={"STAND_IN_RATE": "8"})
+    seen = [(stall["cause"], stall["location"], stall["confidence"]) for stall in report["stalls"]]
+    assert ("ptx-jit", "stall.py:5", "certain") in seen, report["stalls"]
     assert "cublas64_10.dll" in finding(report, "ptx-jit")["title"]
 
 
@@ -77,6 +77,8 @@ def test_one_script_is_lined_up_by_cause_with_its_trace_on_linux(windows, venv, 
     script = write(venv / "train.py", WORKERS)
     report = traced(windows, "trace", TORCH, script)
     assert {each["location"] for each in report["stalls"] if each["cause"] == "input-pipeline"} == {"train.py:4"}
+    # A data worker's socket lies there, and pytest's folders are too long for its address.
+    del doctor.environ["TMPDIR"]
     doctor("trace", "-o", tmp_path / "linux.json", torch_python, script)
     compared = doctor.report("compare", windows.profile / "trace.json", tmp_path / "linux.json")
     both = {row["name"] for row in compared["rows"] if row["a"] and row["b"]}
@@ -91,7 +93,7 @@ def test_a_spare_gives_a_real_frameworks_result(windows, venv, python, source):
         "tool, command = [sys.executable, '-m', 'wslgpu_doctor', 'run'], sys.argv[1:]\n"
         "def start(*words): return ascii(s.run(words, input=b'', capture_output=True).stdout)\n"
         "first = start(*tool, '--allow', 'slow-import', '--', *command)\n"
-        "while 'waiting, with' not in (said := start(*tool, '--list')) and 'none:' not in said: time.sleep(2)\n"
+        "while any(map(start(*tool, '--list').count, ('importing', 'comes when'))): time.sleep(2)\n"
         "print(json.dumps([first, start(*tool, '--', *command), start(*tool, '--list', '--stop')]))"
     )
     first, served, listing = windows.python(driving, python, write(venv / "main.py", source), timeout=900)

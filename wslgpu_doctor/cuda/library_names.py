@@ -66,7 +66,7 @@ def file_name(stem: str, version: str, *, windows: bool) -> str:
 def short_name(path: str) -> str:
     """libcublas.so.10.2.1.243 is known as libcublas.so.10, and libcuda.so.580.65.06 as libcuda.so.1."""
     name = os.path.basename(path)
-    return "libcuda.so.1" if family(name) == "driver" else re.sub(r"(\.so\.\d+)[.\d]*$", r"\1", name)
+    return "libcuda.so.1" if name.startswith("libcuda.so") else re.sub(r"(\.so\.\d+)[.\d]*$", r"\1", name)
 
 
 def library_title(path: str) -> str:

@@ -70,7 +70,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
         starts: dict[str, list[Stall]] = {}
         for stall in self.stalls:
             starts.setdefault(stall.group if self.from_log else "", []).append(stall)
-        return max(starts.values(), key=lambda own: total_seconds(own), default=[])
+        return max(starts.values(), key=total_seconds, default=[])
 
     def work_cache(self, name: str) -> WorkCache | None:
         return next((cache for cache in self.caches if cache.name == name), None)

@@ -18,7 +18,7 @@ from wslgpu_doctor.system.native import stacks
 _DEADLINE_SECONDS = 15
 # Each --locals lets a value be 128 characters longer. The path of a hub's lock needs more than one.
 _LOCALS_LENGTH = 4
-_KILLED = -9
+_KILLED, _WINDOWS_CRASH = -9, 0xC0000000
 
 
 class NoStacks(Exception):
@@ -111,6 +111,8 @@ def _with_linux_paths(found: list[ThreadStack], pid: int) -> list[ThreadStack]:
 def _failure(complaint: str, status: int) -> NoStacks:
     if status == _KILLED:
         return NoStacks("py-spy was killed")
+    if status >= _WINDOWS_CRASH:
+        return NoStacks("py-spy crashed")
     if re.search("(?i)permission denied|not permitted|access (is )?denied", complaint):
         return NoStacks(f"py-spy may not attach here ({stacks.REFUSED})", forbidden=True)
     if "python version" in complaint.lower():

@@ -211,4 +211,6 @@ def explain_process(pid: int, environ: Mapping[str, str], gpus: GpuFacts) -> Sta
 
 def has_seen_enough(samples: Sequence[Sample], started: float, seconds: float, at_most: float) -> bool:
     """A native stack takes a while, and is waited for up to a point."""
-    return bool(samples and samples[-1].time >= started + seconds) or time.monotonic() > started + at_most
+    if not samples:
+        return time.monotonic() > started + max(at_most, _LONGEST_GLANCE_SECONDS)
+    return samples[-1].time >= started + seconds or time.monotonic() > started + at_most

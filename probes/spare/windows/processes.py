@@ -42,7 +42,7 @@ def leave_keeper(address: Address, now: Start, served_by: Plan | None, settings:
     with open(writer, "wb") as pipe:
         handle, pid = _start("python -c pass", f"{_KEEPER} {settings}", streams)
         _winapi.CloseHandle(handle)
-        given: Any = address.path, address.share(pid), now, served_by, kernel.GetCommandLineW()
+        given: Any = (address.path, address.share(pid), now, served_by, kernel.GetCommandLineW())
         marshal.dump(given, pipe)
     return False
 

@@ -10,13 +10,15 @@ from wslgpu_doctor.system.windows.identity import name_of
 
 KNOWS_WAITS = False
 _BUSY_DISK_BYTES_PER_SECOND = 1e6
-# Processor time is counted in steps of 16 ms, and on a crowded machine a computing thread gets only a part of a core.
-_BUSY_SHARE = 0.25
+# Processor time is counted in steps of 16 ms, so one look needs a high share. On a crowded machine a computing thread
+# gets less, which shows only over the time since the look before.
+_BUSY_SHARE, _CROWDED_SHARE = 0.25, 0.08
 
 
 class ActivityMeter:
     def __init__(self, pid: int) -> None:
         self._process = psutil.Process(pid)
+        self._earlier: tuple[float, dict[int, float]] = 0, {}
 
     def read(self, seconds: float) -> Activity:
         """Blocks for that long. Raises psutil.Error if the process is gone."""
@@ -29,7 +31,9 @@ class ActivityMeter:
         # The main thread, which is listed first, speaks for a pool that works in step with it.
         main = next(iter(used))
         thread = max(used, key=lambda number: used[number] * (2 if number == main else 1))
-        busy = used[thread] / elapsed > _BUSY_SHARE
+        (since, earlier), self._earlier = self._earlier, (started, before)
+        lasting_share = (after[thread] - earlier.get(thread, after[thread])) / (started + elapsed - since)
+        busy = used[thread] / elapsed > _BUSY_SHARE or (used[thread] > 0 and lasting_share > _CROWDED_SHARE)
         return Activity(
             busy_thread=thread if busy else None,
             # The counters include what comes from the page cache, which keeps a thread busy.
