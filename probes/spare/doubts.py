@@ -24,6 +24,7 @@ _READ_AT_START = re.compile(rb"PYTHON|LD_|LC_|LANG|TZ$|HOME$|TMPDIR$|MALLOC_|GLI
 # A shell changes these by itself, and many libraries have such a text.
 _BOOKKEEPING = {b"_", b"OLDPWD", b"SHLVL"}
 _DISTINCT_NAME = 8
+_OPTION = r"\0(--[a-z-]{1,20})(?=[\0=])"
 # The options of a test runner that only choose among the tests of the same files, or say how to report them.
 _SELECTING = re.compile(
     r"(\0(-[km]|--(tb|maxfail|durations|deselect))[\0=][^\0]*|\0-[xqvsl]+|\0-r\w+|::[^\0]*"
@@ -95,7 +96,9 @@ def _changed_arguments(plan: Plan, loaded: list[Facts], old: list[str], new: lis
     if summary["is_host"]:
         # Its options may name other files, or turn on logging or coverage.
         kept = [_SELECTING.sub("", "\0".join(["", *words[1:], ""])) for words in (old, new)]
-        return "the arguments name other files or options" if kept[0] != kept[1] else ""
+        # Only an option's name is sure to hold no secret.
+        options = {*re.findall(_OPTION, kept[0])} ^ {*re.findall(_OPTION, kept[1])}
+        return f"the arguments name other files or options {' '.join(sorted(options))}".strip() * (kept[0] != kept[1])
     # What an installed command does before its later imports is not known.
     if old != new and not summary["is_own"] and any(each["late"] for each in plan["imports"][: len(loaded)]):
         return "the command imports by its arguments, and they have changed"

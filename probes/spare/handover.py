@@ -119,7 +119,7 @@ def _describe(modules: set[str], launched: float, lead: float) -> Start:
         "process": {
             **system.inheritance(),
             "interpreter": [sys.executable, head, sys.path[:], *map(stamps.of_file, files)],
-            "choice of streams that are terminals": [each and bool(each[0]) for each in terminals],
+            "use of pipes or files in place of the terminal": [each and bool(each[0]) for each in terminals],
             "console's set-up": system.console_settings(),
             "terminal": system.terminal(),
         },

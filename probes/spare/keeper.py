@@ -10,7 +10,7 @@ import time
 
 from . import doubts, messages
 from .own_system import system
-from .plan import LEAST_WORTH_SECONDS, Learner, seconds_of
+from .plan import LEAST_WORTH_SECONDS, Learner, seconds_of, with_cost
 from .waiting import Spare
 
 if sys.platform == "win32":
@@ -117,7 +117,7 @@ class Keeper:
         plan, index = self._plan, len(self._loaded)
         if refusal:
             # What an import has done cannot be taken back, so a new spare makes the ones before it.
-            plan["refused"], plan["cut"] = plan["imports"][index]["name"], refusal
+            plan["refused"], plan["cut"] = plan["imports"][index]["name"], with_cost(refusal, plan["imports"][index:])
             del plan["imports"][index:]
             self._discard()
             self._start_spare()

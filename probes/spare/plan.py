@@ -108,6 +108,10 @@ def seconds_of(imports: Iterable[Import]) -> float:
     return sum(each["seconds"] for each in imports)
 
 
+def with_cost(reason: str, left: list[Import]) -> str:
+    return f"{reason}, so the program itself spends {seconds_of(left):.1f} s on imports"
+
+
 def _ahead(imports: list[Import], outline: Outline) -> tuple[list[Import], str]:
     """Up to the first that the user's code makes outside the preamble, and why that one is left out."""
     cut, end = "", outline.summary["end"]
@@ -117,7 +121,7 @@ def _ahead(imports: list[Import], outline: Outline) -> tuple[list[Import], str]:
         if each["traced"] or (not each["preamble"] and (each["direct"] or is_statement)):
             why = f"follows {end}, which may bear on it" if end and is_statement else "is no plain import statement"
             why = "runs under a debugger, a profiler or a measure of coverage" if each["traced"] else why
-            imports, cut = imports[:index], f"import {each['name']} {why}"
+            imports, cut = imports[:index], with_cost(f"import {each['name']} {why}", imports[index:])
             break
     last = max((index for index, each in enumerate(imports) if each["preamble"]), default=-1)
     for index, each in enumerate(imports):

@@ -221,3 +221,12 @@ def test_the_offer_holds_a_long_command_whole(project):
     project.write({"site/heavy/__init__.py": SLOW * 15})
     command = "python main.py --epochs 10 --batch-size 32 --learning-rate 0.001"
     assert project.doctor("trace", "--", *command.split()).stderr.endswith(f"wslgpu-doctor run -- {command}\n")
+
+
+@pytest.mark.slow
+def test_a_launchers_own_imports_are_offered_and_not_put_down_to_a_line_of_the_script(project):
+    launcher = "#!$PYTHON\nimport slower, subprocess, sys; subprocess.run([sys.executable, 'main.py'])"
+    files = {"bin/torchrun": launcher, "site/slower/__init__.py": "import time; time.sleep(4)"}
+    project.write(files | {"site/torch/__init__.py": "import time; time.sleep(1)", "main.py": "import torch"})
+    report = project.doctor("trace", "--", "torchrun").stderr
+    assert report.endswith("wslgpu-doctor run -- torchrun\n") and "main.py:1" not in report.partition("Start-up")[2]

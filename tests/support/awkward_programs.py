@@ -188,7 +188,7 @@ FORMS = {
         files={"bin/host": COMMAND.replace("heavy.cli", "host"), "site/host.py": HOST},
         command=("host",),
         arguments=("--trace",),
-        expected="other files or options",
+        expected="other files or options --trace",
     ),
     "a host that traces": Case(
         H,

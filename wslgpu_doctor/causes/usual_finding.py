@@ -195,6 +195,12 @@ def subjects(cause: Cause, stalls: Sequence[Stall]) -> str:
 
 
 def main_location(stalls: Sequence[Stall]) -> str:
+    """Empty if a launcher, which has no line of the user's, took most of the time."""
+    if (
+        total_seconds(each for each in stalls if each.stage == "launch" and not each.location)
+        > total_seconds(stalls) / 2
+    ):
+        return ""
     return next((place for place, _ in by_subject([replace(each, subject=each.location or "") for each in stalls])), "")
 
 

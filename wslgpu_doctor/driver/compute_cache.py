@@ -32,10 +32,10 @@ def read_cache(environ: Mapping[str, str], driver_version: str | None = None) ->
         path=str(path),
         limit_bytes=limit,
         limit_setting=setting,
-        limit_valid=setting is None or limit >= 256 * MIB or (limit > 0 and setting.strip().isdecimal()),
+        limit_valid=_is_valid(setting),
         used_bytes=sum(sizes),
         entries=len(sizes),
-        disabled=_leading_number(environ.get("CUDA_CACHE_DISABLE", "")) == 1,
+        disabled=_is_disabled(environ),
         writable=_takes_entries(path),
         spare_path=None if _takes_entries(path) else next((str(each) for each in spares if _takes_entries(each)), None),
         disk_free_bytes=shutil.disk_usage(nearest).free if os.path.exists(nearest) else None,
@@ -44,8 +44,20 @@ def read_cache(environ: Mapping[str, str], driver_version: str | None = None) ->
 
 def keeps_entries(environ: Mapping[str, str]) -> bool:
     """Without reading the entries, of which there may be thousands."""
-    cache = read_cache({**environ, "CUDA_CACHE_PATH": os.devnull})
-    return cache.limit_valid and not cache.disabled and _takes_entries(cache_path(environ))
+    is_on = _is_valid(environ.get("CUDA_CACHE_MAXSIZE")) and not _is_disabled(environ)
+    return is_on and _takes_entries(cache_path(environ))
+
+
+def _is_valid(setting: str | None) -> bool:
+    return (
+        setting is None
+        or (limit := effective_limit(setting)) >= 256 * MIB
+        or (limit > 0 and setting.strip().isdecimal())
+    )
+
+
+def _is_disabled(environ: Mapping[str, str]) -> bool:
+    return _leading_number(environ.get("CUDA_CACHE_DISABLE", "")) == 1
 
 
 def _takes_entries(path: Path) -> bool:

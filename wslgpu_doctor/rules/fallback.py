@@ -66,8 +66,13 @@ def fallback(evidence: Evidence, findings: Sequence[Finding]) -> Iterator[Findin
             title="The log has no errors, and no sign that a GPU was used."
             if started or evidence.signals_of("ready")
             else "No line of this log looks like part of a GPU start.",
-            details=("Frameworks write to standard error, so save a log with 2>&1, from its first line.",),
-            remedies=next_step(evidence, "Measure a start on that machine:"),
+            details=(
+                "A log cannot show the time before its first line, such as the imports. "
+                "It needs time stamps, and standard error (2>&1).",
+            ),
+            remedies=next_step(
+                evidence, "If you can start the program, time all of it:", "wslgpu-doctor trace -- COMMAND"
+            ),
         )
 
 

@@ -15,6 +15,7 @@ def commands_around(pid: int, activity: Activity) -> tuple[str, ...]:
     process, commands = psutil.Process(pid), []
     descendants = process.children(recursive=True) if activity.children else []
     for each in (*reversed(process.parents()), process, *descendants):
-        with contextlib.suppress(psutil.Error):
+        # On Windows, psutil lets other errors through for a process that is ending.
+        with contextlib.suppress(psutil.Error, OSError):
             commands.append(" ".join("_".join(program_name(word).split()) for word in each.cmdline()))
     return tuple(filter(None, commands))

@@ -34,8 +34,7 @@ class ProcessTreeSampler:
 
     def sample(self, cache: Callable[[], CacheState]) -> Sample | None:
         found = None
-        # On Windows, psutil lets other errors through for a process that is ending.
-        with contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(psutil.Error):
             if first := self._sample(self._leading(), cache):
                 found = self._with_children(first, cache)
                 found = self._with_other_ranks(found, cache)

@@ -12,7 +12,8 @@ from wslgpu_doctor.plumbing.launchers import WRAPPERS, program_name
 from wslgpu_doctor.plumbing.units import rough_duration
 
 _LEAST_SECONDS = 1
-_LONGEST_COMMAND = 200
+_LONGEST_COMMAND = 400
+_PYTHON_LAUNCHERS = ("accelerate", "torchrun", "deepspeed")
 
 
 def run_offer(report: Report, *, with_cures: bool = True) -> Remedy | None:
@@ -59,11 +60,12 @@ def _cured(report: Report, grade: str) -> dict[str, float]:
 
 
 def _import_seconds(report: Report) -> float:
-    """A spare stands in for the command's own Python, and not for one that a shell script or torchrun starts."""
+    """A spare stands in for the command's own Python, and not for one that a shell script or a launcher starts."""
     assert report.program
     name, stalls = program_name(report.program.command[0]), report.stalls_of(IMPORT.name, NO_BYTECODE.name)
-    if any(each.forks_engine and name in each.programs for each in BY_NAME.values()):
-        return sum(stall.seconds or 0 for stall in stalls if stall.stage == "launch" or not report.on_wsl)
+    forks = any(each.forks_engine and name in each.programs for each in BY_NAME.values())
+    if forks or (name in _PYTHON_LAUNCHERS and not on_windows(report)):
+        return sum(stall.seconds or 0 for stall in stalls if stall.stage == "launch" or (forks and not report.on_wsl))
     if not report.python or (name not in WRAPPERS and any(stage.name == "launch" for stage in report.stages)):
         return 0
     frameworks = {framework.name for framework in report.frameworks}
