@@ -46,7 +46,8 @@ class Project:
         self.folder.mkdir()
         own = {"CI": "", "PYTHONIOENCODING": "utf-8", "PATH": f"{environment / 'Scripts'};{os.environ['PATH']}"}
         self.environ = os.environ | own | {name: str(root / name) for name in ("LOCALAPPDATA", "APPDATA")}
-        self.environ["USERPROFILE"] = str(root)
+        # With a driver, `run` would add the second as a cure.
+        self.environ |= {"USERPROFILE": str(root), "CUDA_CACHE_MAXSIZE": str(1 << 30)}
         for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "_"):
             self.environ.pop(name, None)
         self.python = str(environment / "Scripts/python.exe")
@@ -66,9 +67,10 @@ class Project:
     def plain(self, command, input=b"", **options):
         with self.start(command, **options) as process:
             try:
-                output = process.communicate(input, timeout=180)
-            finally:
-                process.kill()
+                output = process.communicate(input, timeout=120)
+            except subprocess.TimeoutExpired:
+                self.end_processes()
+                raise
         return process.returncode, *output
 
     def doctor(self, *arguments, **options):
@@ -96,6 +98,11 @@ class Project:
         found = psutil.process_iter(["cwd"])
         return [each for each in found if each.info["cwd"] and Path(each.info["cwd"]) == self.folder]
 
+    def end_processes(self):
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -103,6 +110,4 @@ def project(tmp_path):
     subprocess.run([python, "-m", "venv", "--without-pip", environment], input=b"", capture_output=True, check=True)
     project = Project(tmp_path, environment)
     yield project
-    for process in project.processes():
-        with contextlib.suppress(psutil.Error):
-            process.kill()
+    project.end_processes()

@@ -10,7 +10,6 @@ import pytest
 from support.awkward_programs import CASES, SPARE
 from support.waiting import wait_until
 from wslgpu_doctor.launcher.history import History, history_folder
-from wslgpu_doctor.launcher.spares import spares_of
 
 RUN = ("run", "--allow", "slow-import", "--")
 # These need a shell, a #! line or a call that only Linux has.
@@ -27,7 +26,8 @@ def history(project):
 
 
 def wait_for_spare(project):
-    wait_until(lambda: all(each.state == "ready" for each in spares_of(history(project))), 200)
+    """Its keeper has the last word, whether it has one or not."""
+    wait_until(lambda: notes(project) != "[]" or not any(history_folder(project.environ).glob("*.socket")))
 
 
 def last_start(project):

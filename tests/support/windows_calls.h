@@ -17,6 +17,8 @@ static int cache_folder(char *path) {
     int length = variable(L"STAND_IN_FIXED_CACHE", path);
     if (!length) length = variable(L"CUDA_CACHE_PATH", path);
     if (!length) length = variable(L"STAND_IN_DEFAULT_CACHE", path);
+    /* The folders are made at each forward slash. */
+    for (int index = 0; index < length; index++) path[index] = path[index] == '\\' ? '/' : path[index];
     if (length) return length;
     length = variable(L"APPDATA", path);
     return length + sprintf(path + length, "/NVIDIA/ComputeCache");

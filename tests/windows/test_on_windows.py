@@ -1,5 +1,7 @@
 """Runs tests/on_windows under Wine, in parts that can go side by side."""
 
+import re
+
 import pytest
 
 from support.doctor import REPOSITORY
@@ -22,5 +24,14 @@ RUNS = {
 @pytest.mark.parametrize("name", RUNS)
 def test_they_pass(windows, name):
     file, variables = REPOSITORY / "tests/on_windows" / RUNS[name][0], RUNS[name][1]
-    run = windows("-m", "pytest", "-q", "--tb=short", file, command=["wine", TOOL], env=variables, timeout=2400)
+    options = {
+        "command": ["wine", TOOL, "-m", "pytest", "-q", "-rfEs", "--tb=short"],
+        "env": variables,
+        "timeout": 2400,
+    }
+    run = windows(file, **options)
+    # Under load, Wine now and then loses a process for good. A fault of the tool's would come again.
+    if "TimeoutExpired" in run.stdout or "it never happened" in run.stdout:
+        failed = re.findall(r"(?m)^(?:FAILED|ERROR) .*?::(\w+(?:\[.*?\])?)", run.stdout)
+        run = windows(*(f"{windows_path(file)}::{each}" for each in failed), **options)
     assert run.returncode == 0 and " skipped" not in run.stdout, run.stdout

@@ -14,6 +14,7 @@ from wslgpu_doctor.system.windows.win32 import READ_MEMORY, function, opened_pro
 _MOST_MODULES = 8192
 # Listing open files pauses the process, so that may take only this share of the time.
 _LISTING_SHARE = 0.02
+_SETTLING_SECONDS = 1
 
 _list_modules = function("kernel32", "K32EnumProcessModules", BOOL, HANDLE, LPVOID, DWORD, LPVOID)
 # Asking for one module's path walks the whole list, so they are kept, by process and address.
@@ -37,7 +38,8 @@ def mapped_files(pid: int) -> list[str]:
 def files_in_use(pid: int) -> tuple[str, ...]:
     """Those that it has open or mapped, largest first, without libraries."""
     started = time.perf_counter()
-    if started >= _listed.get(pid, (0, ()))[0]:
+    # One that is still being made must not be paused.
+    if started >= _listed.setdefault(pid, (started + _SETTLING_SECONDS, ()))[0]:
         paths = {*(file.path for file in open_files(pid) or ()), *resident_kilobytes(pid)}
         sizes = {}
         for path in (path for path in paths if not path.lower().endswith((".dll", ".pyd", ".exe", ".nls", ".mui"))):
