@@ -65,6 +65,15 @@ def test_a_lock(project):
     assert "holder cannot be seen" in report["findings"][0]["title"]
 
 
+def test_reading_a_model(project):
+    loading = "import time\ndef load(path):\n    with open(path): time.sleep(12)"
+    main = "import torch.serialization\ntorch.serialization.load('model.pt')"
+    project.write({"site/torch/serialization.py": loading, "model.pt": "0" * (2 << 20), "main.py": main})
+    stalls = project.traced("python", "main.py")[1]["stalls"]
+    found = [(each["cause"], each["subject"][-9:], each["location"]) for each in stalls]
+    assert ("weight-loading", "\\model.pt", "main.py:2") in found
+
+
 @pytest.mark.parametrize(
     ("code", "cause", "words"),
     [
