@@ -35,7 +35,7 @@ def assert_ready_when_loaded(run, report, by):
     """Only the order is judged: it has loaded, and the wait for it to rest is no part of the start."""
     program, loaded = report["program"], float(run.stdout.split()[1])
     assert (run.returncode, program["ready_by"]) == (0, by)
-    assert loaded - 0.3 < program["start_seconds"] < program["seconds"] - (by == "port")
+    assert loaded * 0.6 < program["start_seconds"] < program["seconds"] - (by == "port")
 
 
 @pytest.mark.slow

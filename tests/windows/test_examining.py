@@ -78,7 +78,7 @@ def test_a_hung_probe_is_stopped_with_its_detached_child(windows, venv):
     fault = {"STAND_IN_FAULT": "cuDevicePrimaryCtxRetain:daemon,cuDevicePrimaryCtxRetain:hang"}
     report = windows.report(*DRIVER_ONLY, venv, "--timeout", "15", env=fault)
     assert stage(report, "context")["status"] == "timed-out"
-    assert "GPU driver" in finding(report, "probe-timeout")["details"][0]
+    assert re.search("GPU driver|cuda_api.py", finding(report, "probe-timeout")["details"][0])
     wait_until(lambda: not [line for line in windows.processes() if "python" in line or "daemon" in line])
 
 

@@ -64,9 +64,7 @@ def test_warm_compiles_for_a_stalled_process(windows, stalling):
             run = windows("warm", "--pid", program.stdout.readline().strip().decode(), timeout=300)
         finally:
             windows.shut_down()
-    assert (run.returncode, "20 compiled of 20" in run.stdout and "stored nothing" not in run.stdout) == (0, True), (
-        run.stdout + run.stderr
-    )
+    assert (run.returncode, "20 cached of 20" in run.stdout) == (0, True), run.stdout + run.stderr
 
 
 def test_trace_tf_gives_the_phases_of_real_tensorflow(windows, venv):

@@ -22,7 +22,7 @@ from wslgpu_doctor.trace.stacks import NoStacks, PySpy
 _REST_SECONDS, _REST_IN_DOUBT_SECONDS = 1.5, 10
 # One that computes without reading or growing is serving, if it has clients. Some also spin while they are idle.
 _SERVING_SECONDS, _SPINNING_SECONDS = 10, 120
-_BUSY_SHARE, _GROWTH_BYTES = 0.3, 4 << 20
+_BUSY_SHARE, _CROWDED_SHARE, _GROWTH_BYTES = 0.3, 0.1, 4 << 20
 _LOOK_SECONDS = 0.2
 _SERVES = re.compile(r":(serve_forever|accept)$|/(uvicorn|aiohttp|tornado|waitress|hypercorn|gunicorn|grpc)/")
 
@@ -65,7 +65,7 @@ class Serving:
             self._use = None
             return None
         self._has_clients |= not sockets.visited.isdisjoint(ports.values())
-        is_busy = self._note_use(_use_of(family, now), samples)
+        is_busy = self._note_use(family, now, samples)
         if not is_busy or now - self._loaded >= _SERVING_SECONDS:
             self._look_inside(owners, now, accepts_native=is_known or not any(map(_is_python, family)))
         if not (self._takes_requests or self._port):
@@ -79,8 +79,9 @@ class Serving:
         """For a program that has ended well, before it had rested for long."""
         return self._rested if self._port and self._rested else None
 
-    def _note_use(self, use: _Use, samples: Sequence[Sample]) -> bool:
+    def _note_use(self, family: Sequence[psutil.Process], now: float, samples: Sequence[Sample]) -> bool:
         """Whether it has been at work since the last look."""
+        use = _use_of(family, now)
         last, self._use = self._use, use
         cause = samples[-1].attribution.cause if samples else IMPORT
         # A server may well run inside an import.
@@ -88,8 +89,11 @@ class Serving:
         is_loading = not last or is_held or use.size > self._size + _GROWTH_BYTES
         if is_loading or (samples and samples[-1].activity.on_disk):
             self._rested, self._loaded, self._size = use.time, use.time, use.size
-        elif last and use.processor - last.processor > (use.time - last.time) * _BUSY_SHARE:
-            self._rested = use.time
+        elif last:
+            share = (use.processor - last.processor) / (use.time - last.time)
+            # On a crowded machine a computing thread gets only a part of a core, but it is always runnable.
+            if share > _BUSY_SHARE or (share > _CROWDED_SHARE and any(map(_is_runnable, family))):
+                self._rested = use.time
         return self._rested == use.time
 
     def _look_inside(self, owners: Sequence[psutil.Process], now: float, *, accepts_native: bool) -> None:
@@ -120,6 +124,12 @@ def _use_of(family: Sequence[psutil.Process], now: float) -> _Use:
             moved = process.io_counters()
             size += sum(moved[4:] if psutil.LINUX else moved[2:4])
     return _Use(now, processor, size)
+
+
+def _is_runnable(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return any(native.activity.thread_state(process.pid, each.id) == "R" for each in process.threads())
+    return False
 
 
 def _is_python(process: psutil.Process) -> bool:
