@@ -45,8 +45,9 @@ def attach(pid: int, seconds: float | None, environ: Mapping[str, str]) -> Evide
     seconds = GLANCE_SECONDS if seconds is None else seconds
     if not 0 < seconds <= _LONGEST_SECONDS:
         raise DoctorError(f"--seconds takes a number above 0 and up to {_LONGEST_SECONDS}, not {seconds:g}")
-    _describe(pid)
-    command, theirs = _describe(pid := native.identity.interpreter_of(pid))
+    command, theirs = _describe(pid)
+    if pid != (pid := native.identity.interpreter_of(pid)):
+        command, theirs = _describe(pid)
     is_path = _paths_of(pid)
     with ThreadPoolExecutor() as pool:
         target, context = Target(pid), TraceContext(environ, pool)

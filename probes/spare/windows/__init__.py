@@ -12,6 +12,9 @@ from ...windows import is_running as is_running
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
     from ..records import Variables
 
 # Only the standard streams are handed over.
@@ -131,20 +134,19 @@ def descriptors() -> dict[int, str]:
 
 
 def write(connection: int, data: bytes) -> int:
+    return int(_on_socket(connection, _socket.socket.send, data))
+
+
+def read(connection: int, size: int) -> bytes:
+    return bytes(_on_socket(connection, _socket.socket.recv, size))
+
+
+def _on_socket(connection: int, method: Callable[..., Any], argument: object) -> Any:
     """A socket is no file here."""
     channel = _socket.socket(fileno=connection)
     try:
         channel.settimeout(None)
-        return channel.send(data)
-    finally:
-        channel.detach()
-
-
-def read(connection: int, size: int) -> bytes:
-    channel = _socket.socket(fileno=connection)
-    try:
-        channel.settimeout(None)
-        return channel.recv(size)
+        return method(channel, argument)
     finally:
         channel.detach()
 

@@ -10,14 +10,13 @@ from pathlib import Path
 
 from wslgpu_doctor.model import UNSEEN_HOLDER
 from wslgpu_doctor.system.windows.folders import home_of
-from wslgpu_doctor.system.windows.win32 import INVALID_HANDLE, close_handle, function
+from wslgpu_doctor.system.windows.win32 import INVALID_HANDLE, close_handle, create_file, function
 
 _READ_DATA, _ADD_FILE = 0x1, 0x2
 _SHARE_NOTHING, _SHARE_ALL = 0, 0x7
 _OPEN_EXISTING, _BACKUP_SEMANTICS = 3, 0x02000000
 _SHARING_VIOLATION, _WAIT_TIMEOUT = 32, 258
 
-_create_file = function("kernel32", "CreateFileW", HANDLE, LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE)
 _create_mutex = function("kernel32", "CreateMutexW", HANDLE, LPVOID, BOOL, LPCWSTR)
 _release_mutex = function("kernel32", "ReleaseMutex", BOOL, HANDLE)
 _wait = function("kernel32", "WaitForSingleObject", DWORD, HANDLE, DWORD, checked=False)
@@ -81,7 +80,7 @@ def link(original: Path, name: Path) -> None:
 
 
 def _error_of_opening(path: str, rights: int, sharing: int) -> int:
-    handle = _create_file(path, rights, sharing, None, _OPEN_EXISTING, _BACKUP_SEMANTICS, None)
+    handle = create_file(path, rights, sharing, None, _OPEN_EXISTING, _BACKUP_SEMANTICS, None)
     if handle == INVALID_HANDLE:
         return ctypes.get_last_error()
     close_handle(handle)

@@ -1,6 +1,5 @@
 """What a process is doing, as far as can be seen without stopping it. Windows does not tell what it waits for."""
 
-import contextlib
 import time
 
 import psutil
@@ -58,9 +57,7 @@ class ActivityMeter:
 
 def thread_state(pid: int, thread: int) -> str:
     """As on Linux, but only S for a process that exists, and empty for one that is gone."""
-    with contextlib.suppress(psutil.Error):
-        return "S" * psutil.pid_exists(pid)
-    return ""
+    return "S" * psutil.pid_exists(pid)
 
 
 def listening_threads(pid: int) -> set[int]:

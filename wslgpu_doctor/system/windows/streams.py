@@ -10,10 +10,10 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from ctypes.wintypes import _COORD, BOOL, DWORD, HANDLE, LPCWSTR, LPVOID, LPWSTR, SHORT
+from ctypes.wintypes import _COORD, BOOL, DWORD, HANDLE, LPVOID, LPWSTR, SHORT
 
 from wslgpu_doctor.system.streams import CHUNK_BYTES, OWN_LINE, POLL_SECONDS, FileStream, Listener, Stream
-from wslgpu_doctor.system.windows.win32 import close_handle, function, path_of_file
+from wslgpu_doctor.system.windows.win32 import close_handle, create_file, function, path_of_file
 
 # The pipe is polled, so it must hold what a program can write between two looks.
 _PIPE_BYTES, _PIPE_POLL_SECONDS = 1 << 20, 0.005
@@ -23,7 +23,6 @@ _MOST_ROWS = 200
 _READ_AND_WRITE, _SHARE_BOTH, _OPEN_EXISTING = 0xC0000000, 0x3, 3
 
 _same_object = function("kernelbase", "CompareObjectHandles", BOOL, HANDLE, HANDLE, checked=False)
-_create_file = function("kernel32", "CreateFileW", HANDLE, LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE)
 _screen_facts = function("kernel32", "GetConsoleScreenBufferInfo", BOOL, HANDLE, LPVOID, checked=False)
 _read_screen = function("kernel32", "ReadConsoleOutputCharacterW", BOOL, HANDLE, LPWSTR, DWORD, _COORD, LPVOID)
 
@@ -105,7 +104,7 @@ class ConsoleStream(Stream):
 
     def __init__(self, target: int, listener: Listener) -> None:
         super().__init__(target, os.dup(target), os.dup(target), listener)
-        self._screen = _create_file("CONOUT$", _READ_AND_WRITE, _SHARE_BOTH, None, _OPEN_EXISTING, 0, None)
+        self._screen = create_file("CONOUT$", _READ_AND_WRITE, _SHARE_BOTH, None, _OPEN_EXISTING, 0, None)
         self._top, self._bottom = 0, ""
         self._rows: list[str] = []
         self._open_row = ""

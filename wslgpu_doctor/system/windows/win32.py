@@ -29,6 +29,16 @@ def function(library: str, name: str, result: Any, *arguments: Any, checked: boo
 
 
 close_handle = function("kernel32", "CloseHandle", wintypes.BOOL, wintypes.HANDLE)
+create_file = function(
+    "kernel32",
+    "CreateFileW",
+    wintypes.HANDLE,
+    wintypes.LPCWSTR,
+    *[wintypes.DWORD] * 2,
+    wintypes.LPVOID,
+    *[wintypes.DWORD] * 2,
+    wintypes.HANDLE,
+)
 _open_process = function("kernel32", "OpenProcess", wintypes.HANDLE, wintypes.DWORD, wintypes.BOOL, wintypes.DWORD)
 _module_path = function(
     "kernel32", "K32GetModuleFileNameExW", wintypes.DWORD, *[wintypes.HANDLE] * 2, wintypes.LPWSTR, wintypes.DWORD
