@@ -40,6 +40,12 @@ def test_a_held_lock_is_named_with_its_holder_and_the_process_goes_on(doctor, tm
     assert f"a.lock. Process {os.getpid()} " in finding(report, "lock-wait")["title"]
 
 
+def test_the_list_shows_a_script_however_long_its_folder_is(doctor, tmp_path):
+    script = write(tmp_path / ("my folder " * 9) / "nap.py", "import time\nprint(flush=True)\ntime.sleep(99)")
+    with stuck(tmp_path, sys.executable, script):
+        assert "  python nap.py\n" in doctor("attach").stdout
+
+
 def test_a_wrapper_that_waits_for_a_signal_leads_to_its_child(doctor, tmp_path):
     write(tmp_path / "nap.py", "import time\nprint(flush=True)\ntime.sleep(99)")
     with stuck(tmp_path, "timeout", "--foreground", "99", sys.executable, "nap.py") as (wrapper, _):

@@ -1,6 +1,5 @@
 """The list of processes that `attach` offers."""
 
-import re
 from collections.abc import Sequence
 
 from wslgpu_doctor.model import Candidate
@@ -19,7 +18,7 @@ def processes_text(candidates: Sequence[Candidate], screen: Screen) -> str:
         return page.text()
     rows: list[list[Piece]] = [[(title, "bold") for title in ("PID", "Age", "GPU", "Command")]]
     for each in candidates[:_MOST_ROWS]:
-        command = shortened("(stopped) " * each.stopped + re.sub(r"^'?/\S*/", "", each.command), page.width - 26)
+        command = shortened("(stopped) " * each.stopped + each.command, page.width - 26)
         rows.append([str(each.pid), rough_duration(each.seconds), "yes" * each.uses_gpu, command])
     page.table(rows, ">><", indent=0)
     if len(candidates) > _MOST_ROWS:

@@ -94,10 +94,15 @@ def likely_processes() -> list[Candidate]:
                 is_likely = uses_gpu or known or process.cpu_percent() >= _BUSY_PERCENT
                 if is_likely and native.identity.interpreter_of(process.pid) == process.pid:
                     age = max(time.time() - process.create_time(), 0)
-                    command = shlex.join(masked_command(words, _paths_of(process.pid)))
                     stopped = process.status() == psutil.STATUS_STOPPED
-                    found.append(Candidate(process.pid, age, uses_gpu, command, stopped))
+                    found.append(Candidate(process.pid, age, uses_gpu, _short_command(process.pid, words), stopped))
     return sorted(found, key=lambda each: (not each.uses_gpu, each.seconds))
+
+
+def _short_command(pid: int, words: list[str]) -> str:
+    """Without folders, which would push the script's name off the line."""
+    kept = masked_command(words, _paths_of(pid))
+    return shlex.join((os.path.isabs(word) and os.path.basename(word)) or word for word in kept)
 
 
 def _is_the_tool(words: list[str]) -> bool:
