@@ -1,12 +1,16 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
+
+from wslgpu_doctor.launcher.history import history_folder
 
 TOOL = [sys.executable, "-m", "wslgpu_doctor"]
 # It runs commands in its console, presses Ctrl-C at each "PRESS" on the screen, and saves what they show.
@@ -81,6 +85,21 @@ class Project:
         assert (self.folder / "report.json").exists(), errors
         return status, self.report
 
+    def traced_wait(self):
+        """The report of a main.py that waits on its second line until a file named seen exists.
+
+        That file comes when `trace` has named the wait, however long its samples take on a crowded machine.
+        """
+        seen = self.folder / "seen"
+        limit = threading.Timer(120, seen.touch)
+        with self.start([*TOOL, "trace", "-o", "report.json", "--", "python", "main.py"]) as tool:
+            limit.start()
+            for line in tool.stderr:
+                if b".py:2" in line:
+                    seen.touch()
+        limit.cancel()
+        return self.report
+
     @property
     def report(self):
         return json.loads((self.folder / "report.json").read_bytes())
@@ -110,4 +129,6 @@ def project(tmp_path):
     subprocess.run([python, "-m", "venv", "--without-pip", environment], input=b"", capture_output=True, check=True)
     project = Project(tmp_path, environment)
     yield project
+    # A keeper that is only now being made cannot be found, but it ends when its place is gone.
+    shutil.rmtree(history_folder(project.environ), ignore_errors=True)
     project.end_processes()

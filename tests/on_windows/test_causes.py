@@ -9,18 +9,19 @@ import pytest
 
 from support.waiting import wait_until
 
+WAIT = "while not os.path.exists('seen'): time.sleep(2)"
 SERVING = """\
-import http.server, sys, time
+import http.server, os, sys, time
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send_response(200); self.send_header("Content-Length", "6"); self.end_headers()
-        for _ in range(6): self.wfile.write(b"x"); time.sleep(1)
+        self.send_response(200); self.end_headers()
+        while not os.path.exists("seen"): self.wfile.write(b"x"); time.sleep(1)
 time.sleep(float(sys.argv[2]))
 server = http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler)
 print(flush=True); server.serve_forever()
 """
 # With the names that the real one has.
-LOCKING = "import time\ndef acquire(lock_filename):\n    for _ in range(60): time.sleep(0.1)\n"
+LOCKING = f"import os, time\ndef acquire(lock_filename):\n    {WAIT}"
 
 
 def free_port():
@@ -37,8 +38,8 @@ def longest(report):
 
 
 def test_an_import(project):
-    project.write({"site/heavy/__init__.py": "import time; time.sleep(4)", "main.py": "\nimport heavy"})
-    report = project.traced("python", "main.py")[1]
+    project.write({"site/heavy/__init__.py": f"import os, time\n{WAIT}", "main.py": "\nimport heavy"})
+    report = project.traced_wait()
     assert (longest(report), report["stages"][0]["name"]) == (("import", "heavy", "main.py:2"), "start Python")
     assert report["host"]["platform"] == "windows"
 
@@ -50,7 +51,7 @@ def test_a_download(project):
     )
     with project.start([project.python, "serve.py", port, "0"]) as server:
         server.stdout.readline()
-        report = project.traced("python", "main.py")[1]
+        report = project.traced_wait()
         server.kill()
     assert longest(report) == ("download", f"127.0.0.1:{port}", "main.py:2")
 
@@ -59,17 +60,17 @@ def test_a_lock(project):
     main = "import os, filelock.api\nfilelock.api.acquire(os.path.abspath('a.lock'))"
     project.write({"site/filelock/api.py": LOCKING, "a.lock": "", "main.py": main})
     with (project.folder / "a.lock").open():
-        report = project.traced("python", "main.py")[1]
+        report = project.traced_wait()
     cause, path, line = longest(report)
     assert (cause, path[-7:], line) == ("lock-wait", "\\a.lock", "main.py:2")
     assert "holder cannot be seen" in report["findings"][0]["title"]
 
 
 def test_reading_a_model(project):
-    loading = "import time\ndef load(path):\n    with open(path): time.sleep(12)"
+    loading = f"import os, time\ndef load(path):\n    with open(path):\n        {WAIT}"
     main = "import torch.serialization\ntorch.serialization.load('model.pt')"
     project.write({"site/torch/serialization.py": loading, "model.pt": "0" * (2 << 20), "main.py": main})
-    stalls = project.traced("python", "main.py")[1]["stalls"]
+    stalls = project.traced_wait()["stalls"]
     found = [(each["cause"], each["subject"][-9:], each["location"]) for each in stalls]
     assert ("weight-loading", "\\model.pt", "main.py:2") in found
 
@@ -77,22 +78,21 @@ def test_reading_a_model(project):
 @pytest.mark.parametrize(
     ("code", "cause", "words"),
     [
-        ("time.sleep(4)", "blocked", "sleeping"),
+        (WAIT, "blocked", "sleeping"),
         ("subprocess.run([sys.executable, 'child.py'])", "blocked", "sleeping"),
         (
-            "each = threading.Thread(target=time.sleep, args=[4]); each.start(); each.join()",
+            "each = threading.Thread(target=child.wait); each.start(); each.join()",
             "blocked",
             "another thread",
         ),
-        ("end = time.time() + 4\nwhile time.time() < end: pass", "user-code", "computing"),
+        ("while not os.path.exists('seen'): sum(range(9_000_000))", "user-code", "computing"),
     ],
     ids=["sleep", "child", "thread", "computing"],
 )
 def test_the_programs_own_waits(project, code, cause, words):
-    project.write(
-        {"child.py": "import time; time.sleep(4)", "main.py": f"import subprocess, sys, threading, time\n{code}"}
-    )
-    stall = max(project.traced("python", "main.py")[1]["stalls"], key=lambda stall: stall["seconds"])
+    child = f"def wait():\n    {WAIT}\nimport os, time\nif __name__ == '__main__': wait()"
+    project.write({"child.py": child, "main.py": f"import child, os, subprocess, sys, threading, time\n{code}"})
+    stall = max(project.traced_wait()["stalls"], key=lambda stall: stall["seconds"])
     assert (stall["cause"], words in stall["reason"]) == (cause, True), stall
 
 
@@ -105,10 +105,12 @@ def test_a_server_is_ready_when_it_listens(project):
 
 def test_attach_follows_the_launcher_and_leaves_it_running(project):
     project.write({"site/heavy/__init__.py": "print(flush=True)\ninput()", "main.py": "import heavy; print('done')"})
-    with project.start([project.python, "main.py"]) as launcher:
+    with project.start([project.python, project.folder / "main.py"]) as launcher:
         launcher.stdout.readline()
         [real] = psutil.Process(launcher.pid).children()
-        listed = [line.split()[0] for line in project.doctor("attach")[1].splitlines() if b"main.py" in line]
+        listed = [
+            line.split()[0] for line in project.doctor("attach")[1].splitlines() if b" python.exe main.py" in line
+        ]
         report = json.loads(project.doctor("attach", str(launcher.pid), "--format", "json")[1])
         assert launcher.communicate(b"\n")[0] == b"done\r\n"
     assert (listed, report["program"]["attached_pid"]) == ([b"%d" % real.pid], real.pid)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "wslgpu_doctor"]
@@ -27,9 +28,9 @@ class Doctor:
     def __call__(self, *arguments, env=None, text=True, timeout=300, command=COMMAND, **options):
         command = [*command, *map(str, arguments)]
         options.setdefault("cwd", self.folder)
-        return subprocess.run(
-            command, env=self.environment(env), capture_output=True, text=text, timeout=timeout, **options
-        )
+        return self.run(command, env=self.environment(env), text=text, timeout=timeout, **options)
+
+    run = staticmethod(partial(subprocess.run, capture_output=True))
 
     def start(self, *arguments, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder, **options}

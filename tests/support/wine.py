@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -79,8 +80,28 @@ class Wine(Doctor):
 
     def __call__(self, *arguments, command=("wine", TOOL, "-m", "wslgpu_doctor"), **options):
         words = [windows_path(word) if isinstance(word, Path) else word for word in arguments]
-        options = {"input": "", "encoding": "utf-8", "errors": "backslashreplace", **options}
         return super().__call__(*words, command=command, **options)
+
+    @staticmethod
+    def run(command, *, timeout, text, input="", encoding="utf-8", **options):
+        """To the command's end, not its output's: every process that it leaves under Wine holds standard error."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(command, **pipes, **options) as process:
+            data, deadline, has_ended = input.encode(), time.monotonic() + timeout, False
+            while True:
+                try:
+                    output = process.communicate(data, timeout=1)
+                    break
+                except subprocess.TimeoutExpired as so_far:
+                    data, output = None, (so_far.stdout or b"", so_far.stderr or b"")
+                if has_ended:
+                    break
+                has_ended = process.poll() is not None
+                if time.monotonic() > deadline:
+                    process.kill()
+                    pytest.fail(f"{command} has not ended in {timeout} s, and has printed {output}")
+        texts = (each.decode(encoding, "backslashreplace").replace("\r\n", "\n") for each in output)
+        return subprocess.CompletedProcess(command, process.returncode, *texts)
 
     def python(self, code, *arguments, python=TOOL, **options):
         """What the code prints as JSON."""
