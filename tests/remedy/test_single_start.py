@@ -79,7 +79,8 @@ def test_a_failure_after_ready_is_no_success(doctor, speedup):
 
 
 def test_a_server_runs_until_ctrl_c_and_the_report_then_comes(doctor):
-    command = ("speedup", "--yes", "--ready-on", "up", "--", "sh", "-c", "echo up; sleep 2; echo on; sleep 200")
+    source = "import time; print('up'); time.sleep(2); print('on'); time.sleep(200)"
+    command = ("speedup", "--yes", "--ready-on", "up", "--", "python", "-c", source)
     with doctor.start(*command, start_new_session=True, stdin=subprocess.DEVNULL) as tool:
         assert [tool.stdout.readline() for _ in range(2)] == [b"up\n", b"on\n"]
         os.killpg(tool.pid, signal.SIGINT)

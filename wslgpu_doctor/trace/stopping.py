@@ -8,6 +8,7 @@ from wslgpu_doctor.trace.watch import Watch
 
 # A file that stands still for this long is not being saved in the background. The thread that the hook holds has it.
 _STILL_SECONDS = 5
+_LINE_SECONDS = 0.25
 
 
 def stop(job: Launched, watch: Watch) -> str | None:
@@ -26,6 +27,9 @@ def stop(job: Launched, watch: Watch) -> str | None:
         if not file.expendable and time.time() - file.modified / 1e9 > _STILL_SECONDS:
             job.let_go()
 
+    if watch.ready and watch.ready.by == "output":
+        # Unbuffered, Python writes a line's end apart from its text. The program is frozen as that end comes.
+        job.wait(max(watch.ready.at + _LINE_SECONDS - time.monotonic(), 0))
     job.relay.listener.react(None)
     reason = job.stop(objection, on_wait)
     job.let_go()
