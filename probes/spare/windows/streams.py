@@ -6,6 +6,7 @@ import _winapi
 import ctypes
 import msvcrt
 import os
+from _codecs import code_page_encode
 from functools import partial
 
 from . import Pointer, console_mode, handle_of, ignore_ctrl_c, kernel
@@ -63,7 +64,9 @@ class Streams:
         kernel.SetStdHandle(_winapi.STD_INPUT_HANDLE - number, handle_of(real))
 
     def rest(self) -> None:
-        """Ctrl-C is off already."""
+        """The latest handler of Ctrl-C runs first, and a DLL may have added one that ends the process."""
+        ignore_ctrl_c(False)
+        ignore_ctrl_c(True)
 
     def take(self, start: Start) -> None:
         proxy, self._begun, *received = start["descriptors"]
@@ -102,9 +105,9 @@ def _shown_on(descriptor: int) -> bytes:
         raise OSError("it has printed more than a screen")
     rows = []
     for number in range(last + 1):
-        row = ctypes.create_string_buffer(4 * width)
-        kernel.ReadConsoleOutputCharacterA(screen, row, column if number == last else width, number << 16, count)
-        text = row.raw[: count[0]]
+        row = ctypes.create_unicode_buffer(width)
+        kernel.ReadConsoleOutputCharacterW(screen, row, column if number == last else width, number << 16, count)
+        text = code_page_encode(kernel.GetConsoleOutputCP(), ctypes.wstring_at(row, count[0]), "replace")[0]
         # A full row goes on in the next.
         rows.append(text.rstrip() + b"\r\n" if number < last and text.endswith(b"  ") else text)
     kernel.FillConsoleOutputCharacterA(screen, ord(" "), width * (last + 1), 0, count)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import msvcrt
 import os
+import re
 import stat
 import threading
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ _THIS_PROCESS, _DISK_FILE, _WRITE_DATA = -1, 1, 0x2
 # Handles are multiples of four. Where their count is not known, as under Wine, a gap this long ends the search.
 _LONGEST_GAP, _HIGHEST_HANDLE, _INVALID_HANDLE = 2048, 1 << 20, 6
 _PATIENCE_SECONDS = 2
+_DRIVERS_OWN = re.compile(r"(?i)\\(ProgramData|AppData\\\w+)\\NVIDIA( Corporation)?\\")
 
 _duplicate = function("kernel32", "DuplicateHandle", BOOL, *[HANDLE] * 3, LPVOID, DWORD, BOOL, DWORD, checked=False)
 _file_type = function("kernel32", "GetFileType", DWORD, HANDLE, checked=False)
@@ -64,7 +66,7 @@ def written_files(pid: int) -> Iterator[tuple[str, int | None, int]]:
         raise PermissionError
     streams = [os.fstat(number) for number in (1, 2)]
     for path, status, is_writable in files or ():
-        if is_writable and not any(os.path.samestat(status, each) for each in streams):
+        if is_writable and not (_DRIVERS_OWN.search(path) or any(os.path.samestat(status, each) for each in streams)):
             yield path, None, getattr(status, "st_birthtime_ns", status.st_ctime_ns)
 
 
@@ -92,6 +94,9 @@ def _file(handle: int) -> File | None:
         status = os.fstat(descriptor)
         return File(path_of_file(handle), status, is_writable) if stat.S_ISREG(status.st_mode) else None
     except OSError:
+        # Left out, it could be taken for closed while it is half written.
+        if is_writable:
+            raise
         return None
     finally:
         os.close(descriptor)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import sys
 import winreg
 from collections.abc import Mapping
 from ctypes import byref
@@ -18,6 +19,11 @@ _THIS_PROCESS, _TOKEN_QUERY, _TOKEN_DUPLICATE = -1, 0x8, 0x2
 
 
 def read(name: str) -> RegistryValue | None:
+    if "WindowsApps" in sys.base_prefix and sys.version_info < (3, 11):
+        raise DoctorError(
+            "the Microsoft Store's Python 3.10 has a private copy of the registry, so nothing was changed; "
+            "install the tool with another Python, or use --scope env"
+        )
     try:
         with winreg.OpenKey(winreg.HKEY_CURRENT_USER, _KEY) as key:
             text, kind = winreg.QueryValueEx(key, name)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import sys
 from collections.abc import Mapping
 from ctypes.wintypes import BOOL, DWORD, LPCWSTR, LPVOID, LPWSTR, MAX_PATH, UINT
@@ -53,7 +54,8 @@ def shell_syntax(environ: Mapping[str, str]) -> ShellSyntax:
 
 
 def usable_cores(root: Path | None = None) -> int:
-    return len(psutil.Process().cpu_affinity())
+    # Windows gives no mask for a process that spans more than 64 cores.
+    return len(psutil.Process().cpu_affinity()) or os.cpu_count() or 1
 
 
 def available_memory(root: Path | None = None) -> int:

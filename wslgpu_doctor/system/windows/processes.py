@@ -95,7 +95,7 @@ class ProcessTree:
 
 
 def wait_for_output(trees: Sequence[ProcessTree], seconds: float) -> None:
-    """Or for the end of one. One that has closed its output is about to end."""
+    """Until a process prints or ends. One that has closed its output is about to end."""
     _printed.wait(seconds if all(tree._reader.is_alive() for tree in trees) else 0.005)
     _printed.clear()
 

@@ -11,6 +11,7 @@ INVALID_HANDLE = wintypes.HANDLE(-1).value
 LONGEST_PATH = 32768
 # The rights to ask about a process, and to read its memory.
 READ_MEMORY = 0x410
+_NAME_AS_OPENED, _WITHOUT_VOLUME = 0x8, 0x4
 # Held while a thread has another process suspended. If the tool ended meanwhile, that one would never go on.
 pausing = threading.Lock()
 
@@ -66,5 +67,9 @@ def path_of_module(process: int, module: int | None) -> str:
 
 def path_of_file(handle: int) -> str:
     path = ctypes.create_unicode_buffer(LONGEST_PATH)
-    _final_path(handle, path, len(path), 0)
+    try:
+        _final_path(handle, path, len(path), 0)
+    except OSError:
+        # The full form takes a drive letter, and on a share the right to read each folder above the file.
+        _final_path(handle, path, len(path), _NAME_AS_OPENED | _WITHOUT_VOLUME)
     return path.value.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")
