@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -214,3 +215,35 @@ def test_a_quoted_bar_keeps_its_figures():
     assert finding(report, "network-wait")["quotes"][0]["text"].endswith(
         f"|{'█' * 10}| 3.97G/3.97G [21:38<00:00, 3.29MB/s]"
     )
+
+
+@pytest.mark.parametrize("began", [datetime(2025, 1, 1, hour, 59) for hour in (0, 11, 12, 23)])
+def test_a_clock_of_twelve_hours_is_read_across_noon_and_midnight(began):
+    events = [(0, "Loading the model"), (180, "Model loaded"), (1, LISTENS)]
+    log = written(events, began, lambda time, text: f"{time:%Y-%m-%d %I:%M:%S %p} {text}")
+    assert stalls(log) == {"weight-loading": 180}
+
+
+@pytest.mark.parametrize("words", ["1m55s", "1 minute and 55 seconds", "1 minute, 55 seconds"])
+def test_every_part_of_a_duration_counts(words):
+    assert stalls([f"Loading the model took {words}"]) == {"weight-loading": 115}
+
+
+def test_work_that_was_done_already_takes_no_time():
+    assert stalls(app((0, "Hello"), (90, "Files already downloaded and verified"), (1, LISTENS))) == {"unknown": 90}
+
+
+def test_a_warm_up_is_not_said_to_capture_graphs():
+    report = analyzed(app((0, "Warming up the model"), (100, LISTENS)))
+    assert report["breakdown"][0]["name"] == "warm up or capture graphs"
+    assert report["headline"].endswith("warmed up or captured CUDA graphs.")
+
+
+def test_a_crash_that_ucx_reports_is_a_failure():
+    crash = "[node:71   :0:71] Caught signal 7 (Bus error: nonexistent physical address)"
+    assert analyzed(app((0, "Loading the model"), (40, "Model loaded"), crash))["ended"] == "failed"
+
+
+def test_a_data_loader_does_not_get_the_cure_of_tf_data():
+    report = analyzed(app((0, "Creating DataLoader with 8 workers"), (89, "step 1 loss=2.3")))
+    assert "num_workers" in finding(report, "input-pipeline")["remedies"][0]["text"]

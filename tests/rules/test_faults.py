@@ -4,7 +4,19 @@ import subprocess
 
 import pytest
 
-from wslgpu_doctor.model import Container, Dependency, Driver, Evidence, Framework, Gpu, Host, Library, Signal, Stall
+from wslgpu_doctor.model import (
+    Container,
+    Dependency,
+    Driver,
+    Evidence,
+    FileFacts,
+    Framework,
+    Gpu,
+    Host,
+    Library,
+    Signal,
+    Stall,
+)
 from wslgpu_doctor.plumbing.units import GIB, MIB
 from wslgpu_doctor.rules.common import DRIVER_FAULTS
 from wslgpu_doctor.verdict import judge
@@ -163,3 +175,25 @@ def test_stalls_are_summed_by_cause():
     assert found["time-elsewhere"].title.endswith(
         "90 s went to the program's own work and 12 s went to reading from disk."
     )
+
+
+def test_an_error_with_a_cause_of_its_own_is_not_put_down_to_the_choice_of_gpu():
+    error = (Signal(kind="no-device", details={"code": "802"}),)
+    found = findings(signals=error, variables={"CUDA_VISIBLE_DEVICES": "1"})["no-device"]
+    assert found == findings(signals=error)["no-device"]
+
+
+@pytest.mark.parametrize("place", ["local", "network"])
+def test_a_slow_start_on_windows_gets_no_linux_command(place):
+    stalls = tuple(
+        Stall(cause=cause, seconds=90, confidence="certain", subject=subject)
+        for cause, subject in (("import", "torch"), ("weight-loading", r"N:\models\a.gguf"))
+    )
+    found = findings(
+        "trace",
+        host=Host(platform="windows", shell="cmd"),
+        stalls=stalls,
+        files=(FileFacts(path=r"N:\models\a.gguf", place=place),),
+    )
+    assert commands(found["slow-import"]) == ['python -X importtime -c "import torch"']
+    assert (commands(found["weight-loading"]), "models" in found["weight-loading"].title) == ([], False)

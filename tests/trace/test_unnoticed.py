@@ -110,7 +110,7 @@ def test_a_reader_that_leaves_ends_the_program_as_a_pipe_would(doctor):
     with doctor.start("trace", "yes") as tool:
         tool.stdout.read(10)
         tool.stdout.close()
-        assert b"Start-up" in tool.stderr.read()
+        assert b"The start was cut short" in tool.stderr.read()
     assert tool.returncode == -signal.SIGPIPE
 
 

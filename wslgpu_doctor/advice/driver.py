@@ -96,13 +96,13 @@ def match_versions(evidence: Evidence, *, compat: bool) -> tuple[Remedy, ...]:
 
 def why_no_device(evidence: Evidence, signals: list[Signal]) -> tuple[str, tuple[Remedy, ...]]:
     """The title, and what to do."""
+    if known := _by_error(evidence, detail(signals, "code") or detail(signals, "reason")):
+        return known
     visible = evidence.variables.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and not visible.strip().startswith("0"):
         unset = unsetting(evidence, "CUDA_VISIBLE_DEVICES")
         value = f"is {visible!r}" if visible else "is set and empty"
         return f"CUDA offers no GPU: CUDA_VISIBLE_DEVICES {value}, which hides them all.", (unset,)
-    if known := _by_error(evidence, detail(signals, "code") or detail(signals, "reason")):
-        return known
     container = evidence.host.container if evidence.host else None
     withheld = evidence.variables.get("NVIDIA_VISIBLE_DEVICES") in ("", "void", "none")
     if container and (withheld or not container.has_gpu_device) and not evidence.from_log:

@@ -94,7 +94,7 @@ def next_step(evidence: Evidence, text: str, command: str = "wslgpu-doctor diagn
 
 
 def folders_with(evidence: Evidence, absent: list[Dependency]) -> list[str]:
-    """None unless every one of them is installed somewhere."""
+    """The folders that hold these libraries. Empty unless all of them are installed."""
     copies = [
         [path for path in (path_in(evidence, copy) for copy in each.elsewhere) if path.name == each.name]
         for each in absent

@@ -44,6 +44,7 @@ class Cause:
     applies: Callable[[Evidence], bool] = lambda _: True
     title: str = ""
     title_without_subject: str = ""
+    row_without_subject: str = ""
     # Real work is a warning from 20 s on, and a wait that need not happen from 5 s. Below that, it is `info`.
     warning_seconds: float = 20
     # Every healthy start does it for a while, so it is no warning merely because `attach` finds it going on.

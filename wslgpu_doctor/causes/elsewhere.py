@@ -22,7 +22,8 @@ _NATIVE_STACK = Remedy(
 
 
 def time_elsewhere(evidence: Evidence, causes: Sequence[Cause]) -> Iterator[Finding]:
-    by_cause = [(cause, own) for cause in causes if (own := evidence.stalls_of(cause.name))]
+    of_start = evidence.stalls_of_start()
+    by_cause = [(cause, own) for cause in causes if (own := [each for each in of_start if each.cause == cause.name])]
     by_cause.sort(key=lambda pair: -total_seconds(pair[1]))
     if stalls := [stall for _, own in by_cause for stall in own]:
         shares = listed([f"{time_taken(own)} went to {cause.doing}" for cause, own in by_cause])
@@ -86,6 +87,7 @@ UNKNOWN = Cause(
     name="unknown",
     doing="waiting",
     row="work in the framework",
+    row_without_subject="unknown",
     process_patterns=(
         ProcessPattern("computing inside {package}", packages=_FRAMEWORKS, phases=("kernel", "compile"), busy=True),
     ),

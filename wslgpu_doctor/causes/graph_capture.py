@@ -4,7 +4,7 @@ from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.model import Remedy
 from wslgpu_doctor.model.patterns import ProcessPattern
 
-_CURE = Remedy(text="Capture fewer shapes, or capture each when it is first needed. A graph cannot be saved.")
+_CURE = Remedy(text="Warm up on fewer shapes, or on each when it is first needed. A CUDA graph cannot be saved.")
 
 GRAPH_CAPTURE = Cause(
     name="graph-capture",
@@ -22,6 +22,7 @@ GRAPH_CAPTURE = Cause(
     recurs="every-start",
     code="graph-capture",
     title="{subject} spent {time} warming up and capturing CUDA graphs.",
+    row_without_subject="warm up or capture graphs",
     title_without_subject="Warming up, or capturing CUDA graphs, took {time}.",
     cures=lambda *_: [_CURE],
 )

@@ -1,9 +1,9 @@
 """slow-import: importing modules, and the work that they do as they are imported."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
+from wslgpu_doctor.advice.remedies import command_for, on_windows
 from wslgpu_doctor.causes.cause import Attribution, Cause
 from wslgpu_doctor.causes.frames import called_packages, is_standard_or_generated, package_of, python_frames
 from wslgpu_doctor.causes.usual_finding import by_subject
@@ -43,10 +43,10 @@ def _details(evidence: Evidence, stalls: list[Stall]) -> Iterator[str]:
 
 def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
     if any(place.role == "environment" and place.kind in ("windows-drive", "network") for place in evidence.places):
-        yield Remedy(text="Create the environment anew on a local Linux disk.")
+        yield Remedy(text=f"Create the environment anew on a local {'' if on_windows(evidence) else 'Linux '}disk.")
     elif packages := [package for package, _ in by_subject(stalls) if package.isidentifier()]:
         python = evidence.python.path if evidence.python else "python"
-        command = shlex.join([python, "-X", "importtime", "-c", f"import {packages[0]}"])
+        command = command_for(evidence, python, "-X", "importtime", "-c", f"import {packages[0]}")
         # A log shows no lines of the user's, and names only what they import.
         imports = packages if evidence.from_log else {stall.imported for stall in stalls if stall.location} - {None}
         advice = "Import a package where it is needed, and move work out of module level. " * (len(imports) > 1)

@@ -13,7 +13,7 @@ _SHUFFLE = "tf.data's shuffle buffer"
 def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
     if any(stall.subject == _WORKERS for stall in stalls):
         text = "Pass persistent_workers=True: each spawned worker imports the script again, at every epoch."
-    elif evidence.framework("tensorflow") or not evidence.framework("torch") or stalls[0].subject == _SHUFFLE:
+    elif evidence.framework("tensorflow") or stalls[0].subject == _SHUFFLE:
         text = "Shuffle file names before decoding them, or use a smaller shuffle buffer, and map in parallel."
     else:
         text = "Give the DataLoader more num_workers and persistent_workers=True, and keep the data on a local disk."

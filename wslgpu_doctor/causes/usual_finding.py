@@ -129,7 +129,7 @@ def keep_cache(evidence: Evidence, rule: CacheRule, stalls: Sequence[Stall]) -> 
             grade="opt-in" if risk else "safe",
             summary=f"Keep {rule.title} from one start to the next. {risk}".strip(),
             variables={**variables},
-            seconds=sum(stall.seconds or 0 for stall in stalls if stall.cacheable) or None,
+            seconds=total_seconds(stall for stall in stalls if stall.cacheable) or None,
         )
         text = f"{_fault(rule, cache)} " + (f"It can be kept, at a risk. {risk}" if risk else "To keep it:")
         return [remedy_for(evidence, action, text, one_command=bool(rule.own_folder))]
@@ -160,7 +160,7 @@ def _fault(rule: CacheRule, cache: WorkCache) -> str:
         "temporary": "is in a temporary folder",
         "container": "is deleted with this container",
         "moving": "moves after the first start, so the second compiles again",
-        "lasting": "leaves some of the work out",
+        "lasting": "keeps only some of the results",
     }
     return f"{rule.title} {faults[cache.state]}."
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from wslgpu_doctor.advice.remedies import on_windows
 from wslgpu_doctor.causes.cause import Cause
-from wslgpu_doctor.causes.usual_finding import by_subject, reasons, usual_finding
+from wslgpu_doctor.causes.usual_finding import by_subject, usual_finding
 from wslgpu_doctor.model import Evidence, Finding, ProcessSnapshot, Remedy, Stall, total_seconds
 from wslgpu_doctor.model.cache_rule import CacheRule
 from wslgpu_doctor.model.patterns import ProcessPattern
@@ -49,12 +49,12 @@ _REMOTE = {"windows-drive": "a Windows drive", "network": "a network share"}
 
 
 def _model_file(snapshot: ProcessSnapshot) -> str | None:
-    """The largest."""
+    """The largest one, since a snapshot lists its files by size."""
     return next((path for path in snapshot.files if re.search(MODEL_FILE, path)), None)
 
 
 def _model_name(path: str) -> str:
-    hub = re.search(r"/models--([^/]+)/", path)
+    hub = re.search(r"/models--([^/]+)/", path := path.replace("\\", "/"))
     return hub[1].replace("--", "/") if hub else "Ollama's model" if _OLLAMA in path else PurePosixPath(path).name
 
 
@@ -68,7 +68,9 @@ def _details(evidence: Evidence, stalls: list[Stall]) -> Iterator[str]:
 
 def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
     files = [evidence.file(path) for path, _ in by_subject(stalls)]
-    if not files:
+    if on_windows(evidence):
+        yield Remedy(text="Keep the model on a fast local disk, not on a network share.")
+    elif not files:
         yield Remedy(text="Keep the model on a local Linux disk, not on a Windows drive or a network share.")
     elif files[0].place in _REMOTE or files[0].file_system.startswith(("fuse", "9p", "virtiofs")):
         gain = total_seconds(stalls) - sum(file.size for file in files) / _LOCAL_BYTES_PER_SECOND
@@ -91,7 +93,7 @@ def _cures(evidence: Evidence, stalls: list[Stall]) -> Iterator[Remedy]:
 def _findings(evidence: Evidence, stalls: list[Stall]) -> Iterator[Finding]:
     if stalls:
         finding = usual_finding(WEIGHT_LOADING, evidence, stalls)
-        yield replace(finding, title=" ".join([finding.title, *_details(evidence, stalls)]), details=reasons(stalls))
+        yield replace(finding, title=" ".join([finding.title, *_details(evidence, stalls)]))
     for rule in () if evidence.program else WEIGHT_LOADING.caches:
         if (cache := evidence.work_cache(rule.name)) and cache.place in _REMOTE:
             folder = f"~/models/{rule.name}"

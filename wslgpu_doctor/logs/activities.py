@@ -76,7 +76,7 @@ def _intervals(run: Run, start: Start) -> list[Interval]:
     found: list[Interval] = []
     # The activity under way, the line that announced it, its first interval, and the lines since it was last named.
     activity, announcement, first, others = UNKNOWN, "", 0, 0
-    # Those without a stamp, since an announcement that had none. It may have come at any time between two stamps.
+    # How many unstamped lines have followed an unstamped announcement, which may lie anywhere between two stamps.
     unstamped: int | None = None
     # The first interval since a line said something new.
     latest = 0

@@ -7,7 +7,7 @@ from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.logs.patterns import Pattern as W
 from wslgpu_doctor.model import Confidence, Stall
 
-# By a key that a hit can carry.
+# Keyed by a string, since a match's fields hold only strings.
 LOG_PATTERNS = {
     f"{cause.name} {index}": (cause, declared) for cause in CAUSES for index, declared in enumerate(cause.log_patterns)
 }
@@ -26,7 +26,7 @@ _FINISHED = re.compile(
 )
 _FAILED = re.compile(r"\b(?:skip\w*|disabl\w+|fail\w*|error|warning|unload\w*)\b|=\S+ \S+=", re.I)
 # These deny the work only where they come before its name: "Loading the model, which may take a while" does not.
-_NOT_NOW = re.compile(r"\b(?:not|no|will|can|may|if|when|before|after|without)\b", re.I)
+_NOT_NOW = re.compile(r"\b(?:not|no|will|can|may|if|when|before|after|without|already)\b", re.I)
 # Or as an order, as in "Prepare the data". With a colon, that is a setting.
 _ANNOUNCES = r"ing\b|\bstart|\bbegin|\binstall\b|^\W*(?:load|prepare|build|download|compile|create) [^:=]*$"
 _BEGINS = re.compile(

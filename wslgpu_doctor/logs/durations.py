@@ -13,7 +13,7 @@ _STATED = (
     r"|\btime (?:taken |spent )?(?:to|for) [^:]{3,80}:"
     r"|\b(?:\w{2,20}ed|done|built|complete|ready)\b.{0,80}?(?P<joint> in| after| using|:| \((?:t=)?| \[)) {0,4}"
     # After the word "time", hours and minutes are more likely those of the clock.
-    rf"(?P<duration>(?:{_PART} ?){{1,3}}|(?<!time: )(?<!time )\d\d?:\d\d:\d\d|0:\d\d:\d\d)"
+    rf"(?P<duration>{_PART}(?:,? ?(?:and )?{_PART}){{0,2}} ?|(?<!time: )(?<!time )\d\d?:\d\d:\d\d|0:\d\d:\d\d)"
 )
 # Under a key, such as load_time. A setting would be a round number.
 _FIELD = re.compile(

@@ -173,7 +173,7 @@ class Reader:
         if (stamped and run.banner is None) or silence >= SHORTEST_GAP or not run.past_banner:
             words = letters_of(line)
             if run.past_banner and words == run.banner:
-                # One that each of its processes prints is no banner.
+                # A first line that has come twice already is printed by each process, and marks no restart.
                 return len(run.transcript.kinds.get(letters_of(plain_text.quote(None, line).text), ())) < 2
             run.banner = run.banner or (words if stamped else None)
             run.past_banner = run.past_banner or (run.banner is not None and words not in ("", run.banner))

@@ -18,7 +18,6 @@ READY = (
     ),
     W("serves", r"listening (?:on|at):? (?:port|https?:|[\d\[:]|localhost)"),
     W("serves", "running on https?://"),
-    W("serves", r"started (?:http|grpcinference)service at"),
     W("serves", r"(?:server|service|model|application|app|worker|pipeline) (?:is )?(?:now )?ready\b"),
     *(
         W("serves", rf"\b{who} (?:is |has )?(?:now )?(?:loaded|started|running|up)\b")

@@ -44,7 +44,7 @@ def _opening_stages(run: Run, began: float, creations: list[Creation], stalls: l
             yield Stage(name="import, create device", kind="context", seconds=opening, start=0)
         return
     opening = creations[0].start - began
-    inside = sum(stall.seconds or 0 for stall in _begun_before(stalls, opening))
+    inside = total_seconds(_begun_before(stalls, opening))
     if opening > inside:
         yield Stage(name="import, open libraries", kind="import", seconds=opening - inside, start=0)
     if all(stall.stage != CREATE_DEVICE for stall in stalls):

@@ -51,7 +51,7 @@ class Run:
         self.events = LogEvents()
         self.transcript = Transcript()
         self.tracebacks = Tracebacks()
-        # How many lines it has that were read one by one, the last of them, and the last stamp's time.
+        # Its number of lines, its last line (None after skipped lines), and the last stamp's time.
         self.lines = 0
         self.last_line: Quote | None = None
         self.last_time: float | None = None

@@ -22,7 +22,7 @@ _COPY_LINES = 200
 _MISSED_BEATS_SECONDS = 90
 # A wait that the log ends in is known only to have lasted until the last stamp, which says little if that is soon.
 _TELLING_SECONDS = 20
-# Their timed steps follow one another.
+# For these causes each stated time is a separate step, so all are kept.
 _IN_TURN = ("user-code", "unknown", "dataset-prep")
 _LONGEST_SECONDS = 7 * 86400
 

@@ -17,6 +17,8 @@ FATAL = (
     W("fatal", r"segmentation fault(?: \(core dumped\)|(?=\n|$))"),
     W("fatal", r"(?:aborted|illegal instruction|bus error) \(core dumped\)", sequel="yes"),
     W("fatal", r"(?<!\S)(?<![a-z]\x20)killed(?=\n|$|\s\s)"),
+    # From UCX's handler, which MPI and NCCL's plug-ins install.
+    W("fatal", r"caught signal (?:4|7|8|11) \("),
     W("fatal", r"what\(\): \S"),
     W("fatal", "fatal python error:"),
     W("fatal", r"\] check failed: "),

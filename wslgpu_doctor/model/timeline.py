@@ -12,8 +12,8 @@ Confidence = Literal["certain", "likely", "possible"]
 Status = Literal["ok", "failed", "timed-out", "crashed", "skipped"]
 # How a start ended. "stopped" is by the tool, and "running" is a start that outlasts its log or the watch on it.
 Ending = Literal["ready", "exited", "failed", "interrupted", "stopped", "running"]
-# SIGHUP, SIGINT and SIGTERM as numbered on Linux, where the program ran, whichever system reads its report.
-_INTERRUPTIONS = (-1, -2, -15)
+# SIGHUP, SIGINT, SIGPIPE and SIGTERM, as numbered on Linux, where the program ran, whichever system reads its report.
+INTERRUPTIONS = (-1, -2, -13, -15)
 # What a stage does, whichever source named it. "between" is the program's own code, and "rest" follows the start.
 StageKind = Literal[
     "launch", "import", "load", "driver-init", "discovery", "context", "handle", "compile", "kernel", "product",
@@ -140,7 +140,7 @@ class Program(Struct, frozen=True, kw_only=True):
             return "ready" if self.was_ready else "running"
         if interrupted or self.ended_by_tool:
             return "interrupted" if interrupted else "stopped"
-        if self.exit_status in _INTERRUPTIONS:
+        if self.exit_status in INTERRUPTIONS:
             return "interrupted"
         return "failed" if self.exit_status or self.has_ready_sign else "exited"
 

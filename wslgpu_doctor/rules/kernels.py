@@ -34,7 +34,7 @@ def no_kernel_image(evidence: Evidence) -> Iterator[Finding]:
         who = f"This {FRAMEWORK_TITLES[framework.name] if framework else 'program'} has"
         built_for = detail(signals, "architectures") or ""
     gpu = gpu_phrase(evidence)
-    # The rest of such a library has PTX, and that one module is fatal is known only from the builds that were seen.
+    # Only its device-linked code lacks PTX. That was fatal in every build tried, so failure is likely, not certain.
     inferred = bool(libraries) and all(library.compiles for library in libraries)
     if inferred:
         why = (

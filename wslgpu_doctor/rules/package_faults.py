@@ -41,7 +41,7 @@ def package_faults(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _only_linked(evidence: Evidence, package: Package) -> bool:
-    """The rest of it has PTX, and that one module is fatal is known only from the builds that were seen."""
+    """Only its device-linked code lacks PTX. That was fatal in every build tried, so failure is likely, not certain."""
     return all(each.compiles for each in counted_files(evidence, package) if each.verdict == "cannot-run")
 
 

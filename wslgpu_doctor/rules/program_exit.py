@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from wslgpu_doctor.model import Evidence, Finding, Remedy
+from wslgpu_doctor.model.timeline import INTERRUPTIONS
 from wslgpu_doctor.plumbing.units import describe_exit, duration
 
 # As numbered on Linux, where the program ran, whichever system reads its report.
-_KILLED, _STOPPED_BY_HAND = -9, (-1, -2, -13, -15)
+_KILLED = -9
 
 
 def program_failed(evidence: Evidence) -> Iterator[Finding]:
     program = evidence.program
-    if program is None or program.ended_by_tool or evidence.interrupted or program.exit_status in _STOPPED_BY_HAND:
+    if program is None or program.ended_by_tool or evidence.interrupted or program.exit_status in INTERRUPTIONS:
         return
     if not program.exit_status:
         if program.never_ready:

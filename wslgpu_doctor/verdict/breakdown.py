@@ -34,7 +34,7 @@ def breakdown(evidence: Evidence, findings: Sequence[Finding]) -> tuple[Share, .
         ]
     for stage in () if evidence.from_log else evidence.stages:
         # A wait may begin before its phase does, so the time that is left over cannot be more than the start has.
-        left = (stage.seconds or 0) - sum(stall.seconds or 0 for stall in evidence.stalls if stall.stage == stage.name)
+        left = (stage.seconds or 0) - total_seconds(stall for stall in evidence.stalls if stall.stage == stage.name)
         left = min(left, whole - sum(share.seconds for share in shares))
         if stage.part == "start-up" and stage.kind not in _NO_NAME and left >= whole * _OWN_ROW_SHARE:
             shares.append(Share(name=stage.name, seconds=round(left, 3)))
@@ -54,7 +54,7 @@ def _of_cause(cause: Cause, stalls: list[Stall], findings: Sequence[Finding]) ->
     subject, location = subjects(cause, stalls), main_location(stalls)
     in_name = "{subject}" in cause.row
     name = " ".join(cause.row.format(subject=subject).split()) if subject or not in_name else cause.doing
-    name = "unknown" if cause is UNKNOWN and not subject else name
+    name = name if subject else cause.row_without_subject or name
     recurs = RECURRENCE_PHRASES[finding.recurs] if finding and finding.recurs and cause is not IMPORT else ""
     parts = (recurs, "" if in_name or cause.is_lock or subject == location else subject, location)
     notable = finding is not None and finding.severity != "info"

@@ -57,7 +57,7 @@ def _beside_it(evidence: Evidence, first: Finding, findings: Sequence[Finding]) 
         return " Then it failed."
     if endless_codes(evidence) - {first.code}:
         return " The log ends inside another wait."
-    unexplained = sum(finding.seconds or 0 for finding in findings if finding.code == "unexplained-wait")
+    unexplained = total_seconds(finding for finding in findings if finding.code == "unexplained-wait")
     return f" Another {rough_duration(unexplained)} is unexplained." if unexplained > first.seconds else ""
 
 

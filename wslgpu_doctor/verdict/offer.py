@@ -7,7 +7,7 @@ from wslgpu_doctor.applications import BY_NAME
 from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.causes.no_bytecode import NO_BYTECODE
 from wslgpu_doctor.causes.weight_loading import WEIGHT_LOADING
-from wslgpu_doctor.model import Remedy, Report
+from wslgpu_doctor.model import Remedy, Report, total_seconds
 from wslgpu_doctor.plumbing.launchers import WRAPPERS, program_name
 from wslgpu_doctor.plumbing.units import rough_duration
 
@@ -29,8 +29,8 @@ def run_offer(report: Report, *, with_cures: bool = True) -> Remedy | None:
         return None
     cures = {grade: _cured(report, grade) if with_cures else {} for grade in ("safe", "opt-in")}
     imports = _import_seconds(report)
-    # Only other work can hide a read, and only what came from the disk is slow to read.
-    reading = sum(stall.seconds or 0 for stall in report.stalls_of(WEIGHT_LOADING.name) if stall.bytes_read)
+    # Reading ahead saves time only while other work runs, and only for files that came from the disk.
+    reading = total_seconds(stall for stall in report.stalls_of(WEIGHT_LOADING.name) if stall.bytes_read)
     seconds = (
         imports + min(reading, max((program.start_seconds or 0) - reading - imports, 0)) + sum(cures["safe"].values())
     )
@@ -65,8 +65,8 @@ def _import_seconds(report: Report) -> float:
     name, stalls = program_name(report.program.command[0]), report.stalls_of(IMPORT.name, NO_BYTECODE.name)
     forks = any(each.forks_engine and name in each.programs for each in BY_NAME.values())
     if forks or (name in _PYTHON_LAUNCHERS and not on_windows(report)):
-        return sum(stall.seconds or 0 for stall in stalls if stall.stage == "launch" or (forks and not report.on_wsl))
+        return total_seconds(stall for stall in stalls if stall.stage == "launch" or (forks and not report.on_wsl))
     if not report.python or (name not in WRAPPERS and any(stage.name == "launch" for stage in report.stages)):
         return 0
     frameworks = {framework.name for framework in report.frameworks}
-    return sum(stall.seconds or 0 for stall in stalls if stall.imported or stall.subject in frameworks)
+    return total_seconds(stall for stall in stalls if stall.imported or stall.subject in frameworks)

@@ -24,8 +24,8 @@ class Totals(NamedTuple):
 def totals_of(evidence: Evidence) -> Totals:
     stalls = evidence.stalls_of_start()
     coded = {cause.name for cause in CAUSES if cause.code and cause.applies(evidence)}
-    curable = sum(stall.seconds or 0 for stall in stalls if stall.cause in coded)
-    unknown = sum(stall.seconds or 0 for stall in stalls if stall.cause == UNKNOWN.name)
+    curable = total_seconds(stall for stall in stalls if stall.cause in coded)
+    unknown = total_seconds(stall for stall in stalls if stall.cause == UNKNOWN.name)
     own = total_seconds(stalls) - curable - unknown
     if evidence.log_seconds and evidence.ended == "ready":
         unknown = max(evidence.log_seconds - curable - own, 0)
