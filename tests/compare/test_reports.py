@@ -293,3 +293,14 @@ def test_a_short_cause_that_one_start_leaves_unnamed_is_not_called_new(compared)
         ("tuning", 1.5, 1.5, "noise"),
         ("the rest", 1.25, 1.375, "noise"),
     ]
+
+
+@pytest.mark.parametrize(("other", "name"), [("import torch", "import torch"), ("import jax", "importing modules")])
+def test_a_causes_row_is_not_named_for_one_side_alone(compared, other, name):
+    def traced(row):
+        program = {"command": ["python"], "exit_status": 0, "seconds": 9, "start_seconds": 9}
+        breakdown = [{"name": row, "cause": "import", "seconds": 8}, {"name": "the rest", "seconds": 1}]
+        return report([("run", 9)], "trace", program=program, breakdown=breakdown)
+
+    rows = compared(traced("import torch"), traced(other)).rows
+    assert [row.name for row in rows if row.part == "cause"] == [name, "the rest"]

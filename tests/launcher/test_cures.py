@@ -55,6 +55,9 @@ def resident(path):
         ("env TOKEN=a python -c a=1 b", "env python -c a=1"),
         ("./server -m model.gguf", "./server"),
         ("bash train.sh 3", "bash train.sh"),
+        ("py -3.11 train.py 3", "py -3.11 train.py"),
+        ("cmd /C train.bat 3", "cmd /C train.bat"),
+        ("powershell -File train.ps1 3", "powershell -File train.ps1"),
     ],
 )
 def test_a_command_is_known_by_its_program(command, program):

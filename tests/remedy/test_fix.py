@@ -193,7 +193,7 @@ def test_it_warns_when_the_limit_will_not_help(doctor, home):
     [
         (["--cache-size", "5G"], {}, "maximum of 4 GiB"),
         (["--cache-size", ""], {}, "not a size"),
-        (["--undo", "--cache-size", "4G"], {}, "--undo takes neither"),
+        (["--undo", "--cache-size", "4G"], {}, "--undo does not go with"),
         (["--print", "--scope", "env"], {}, "does not go with"),
         (["--cache-size", "4G"], {"SHELL": "/bin/tcsh"}, "your shell is tcsh"),
     ],

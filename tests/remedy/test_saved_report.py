@@ -299,7 +299,9 @@ def test_a_folder_in_a_shared_environment_reaches_no_other_user(doctor, site, tm
     assert (b"JAX_COMPILATION_CACHE_DIR" in seen[0], seen[1]) == (True, b"['CUDA_CACHE_MAXSIZE']\n")
 
 
-def test_vllm_gets_its_own_variable_in_place_of_the_one_that_it_overwrites(doctor, site, tmp_path):
+def test_vllm_gets_its_own_cache_and_other_programs_beside_it_keep_pytorchs(doctor, site, tmp_path):
     write(site / "vllm/__init__.py")
     lines = doctor("fix", "--print", "--cache-dir", tmp_path / "caches").stdout
-    assert ("VLLM_CACHE_ROOT" in lines, "TORCHINDUCTOR_CACHE_DIR" in lines) == (True, False)
+    assert [
+        lines.count(f"export {name}=") for name in ("VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+    ] == [1, 1, 1]

@@ -9,7 +9,8 @@ import pytest
 
 from support.binaries import build, old_modules
 from support.documents import full_report, report
-from wslgpu_doctor.model import Evidence, Finding, Host, Remedy, Report, WorkCache
+from wslgpu_doctor.compare.reports import compare_reports
+from wslgpu_doctor.model import Evidence, Finding, FixResult, Host, Remedy, Report, Speedup, WorkCache
 from wslgpu_doctor.plumbing.shell_syntax import command_line
 from wslgpu_doctor.render.privacy import Identity, anonymous, own_identity
 from wslgpu_doctor.verdict import judge
@@ -160,3 +161,18 @@ def test_the_tools_own_titles_keep_the_options_that_they_name():
     cache = WorkCache(name="bytecode", state="off", folders=("/env/torch",))
     title = judge(Evidence(source="diagnose", caches=(cache,))).findings[0].title
     assert "or -B keeps Python from saving it" in title
+
+
+@pytest.mark.parametrize(
+    ("shell", "identity", "line", "expected"),
+    [
+        ("sh", ALICE, "X=/scratch/alice/c COMMAND", 'X=/scratch/"$USER"/c COMMAND'),
+        ("cmd", Identity(r"C:\Users\bob", "bob", "pc"), r'set "X=C:\Users\bob\c"', r'set "X=%USERPROFILE%\c"'),
+    ],
+)
+def test_the_commands_of_speedup_can_still_be_pasted(shell, identity, line, expected):
+    kept = FixResult(with_trade_offs=line)
+    speedup = Speedup(starts=1, kept=kept, offer=Remedy(text="", commands=(line,)), shell=shell)
+    plain = msgspec.convert(report([("run", 1)]), Report)
+    cleaned = anonymous(msgspec.structs.replace(compare_reports(plain, plain), speedup=speedup), identity).speedup
+    assert (cleaned.kept.with_trade_offs, *cleaned.offer.commands) == (expected, expected)

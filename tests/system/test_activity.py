@@ -1,5 +1,7 @@
 """A real process on a real connection, moved on at chosen moments of a reading."""
 
+import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import pytest
 
 from support.waiting import wait_until
 from wslgpu_doctor.system.linux.activity import ActivityMeter, _threads, waiting_for
+from wslgpu_doctor.system.linux.mappings import files_in_use
 
 CLIENT = """\
 import socket, sys
@@ -71,3 +74,12 @@ def test_a_thread_that_sleeps_between_two_turns_in_line_for_a_core_is_not_busy(c
     monkeypatch.setattr("wslgpu_doctor.system.linux.activity._threads", in_line)
     activity = ActivityMeter(client.pid).read(0.1)
     assert (activity.wait, activity.busy_thread) == ("input", None)
+
+
+def test_only_libraries_are_left_out_of_the_files_in_use(tmp_path):
+    names = ["data.sorted.bin", "train.source", "liba.so", "liba.so.1.2"]
+    with contextlib.ExitStack() as stack:
+        for name in names:
+            stack.enter_context(open(tmp_path / name, "wb", buffering=0)).write(b"x")
+        seen = [name for name in names if str(tmp_path / name) in files_in_use(os.getpid())]
+    assert seen == names[:2]

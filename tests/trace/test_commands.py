@@ -82,6 +82,12 @@ def test_lost_output_is_reported_and_the_report_kept(doctor, tmp_path, script, s
     assert json.loads((tmp_path / "r.json").read_text())["source"] == "trace"
 
 
+def test_speedup_reports_lost_output_too(doctor):
+    with open("/dev/full", "w") as full, doctor.start("speedup", "--yes", "--", "echo", "x", stdout=full) as tool:
+        assert b"output was lost: No space left on device" in tool.stderr.read()
+    assert tool.returncode == 2
+
+
 @pytest.mark.sampled
 @pytest.mark.parametrize("closed", ["2>&-", ">&-", "<&- >&- 2>&-"])
 def test_closed_streams_cost_neither_the_status_nor_the_report(doctor, closed):
@@ -115,6 +121,7 @@ def test_any_signal_that_ends_the_tool_ends_the_program_and_leaves_nothing(docto
         (["trace-tf", "train.ipynb"], "notebook"),
         (["trace-tf", "--python", "/nowhere", "train.py"], "does not exist"),
         (["trace-tf", "-o", "train.py", "train.py"], "overwrite"),
+        (["trace", "-o", "train.py", "true", "--config=train.py"], "overwrite"),
         (["trace-tf", "-o", "nowhere/report.json", "train.py"], "does not exist"),
     ],
 )

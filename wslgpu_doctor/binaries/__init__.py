@@ -1,1 +1,1 @@
-"""What GPU code a file holds, and which files an environment would load."""
+"""Reads ELF files, PE files and wheels, and says what GPU code they hold."""

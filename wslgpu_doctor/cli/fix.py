@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from wslgpu_doctor.cli import say
 from wslgpu_doctor.cli.live_line import live_progress
 from wslgpu_doctor.cli.options import PythonOption
 from wslgpu_doctor.cli.output import screen_of, write
 from wslgpu_doctor.cli.questions import AllowOption, YesOption, chosen, confirmed
+from wslgpu_doctor.cuda.variables import LIMIT
 from wslgpu_doctor.plumbing.errors import DoctorError
-from wslgpu_doctor.plumbing.printable import printable
 from wslgpu_doctor.plumbing.progress import no_progress
 from wslgpu_doctor.system.supported import require_support
 
@@ -50,16 +51,16 @@ def fix(
     require_support("fix")
     named = cache_size is not None or cache_dir is not None
     if undo and (named or print_only or report):
-        raise DoctorError("--undo takes neither --cache-size nor --print, and no --cache-dir or --from")
+        raise DoctorError("--undo does not go with --cache-size, --cache-dir, --print or --from")
     if print_only and (scope == "env" or report):
         raise DoctorError("--print writes lines for a shell, so it does not go with --scope env or --from")
     from wslgpu_doctor.remedy import applying, caches, proposal
 
     proposal.check_codes(allow or ())
-    # Otherwise --python has another use: it is the one to look at.
+    # Here --python implies --scope env. Elsewhere it only names the Python to examine.
     if python and (cache_size is not None or undo or print_only) and not (cache_dir or report):
         if print_only or scope == "shell":
-            print("wslgpu-doctor: --python has no effect with --print or --scope shell", file=sys.stderr)
+            say("--python has no effect with --print or --scope shell")
         scope = scope or "env"
     if undo:
         _undo(scope, python, dry_run=dry_run)
@@ -83,7 +84,7 @@ def fix(
                 result = applying.apply(cures, subject._replace(progress=progress), dry_run=dry_run)
         except KeyboardInterrupt:
             if not dry_run:
-                print("wslgpu-doctor: stopped; `wslgpu-doctor fix --undo` takes back what it changed", file=sys.stderr)
+                say("stopped; `wslgpu-doctor fix --undo` takes back what it changed")
             raise
         _show(result)
 
@@ -109,7 +110,7 @@ def _may_evict(cures: "list[Cure]", *, ask: bool) -> bool:
     from wslgpu_doctor.remedy.settings import eviction
 
     wanted = settings_of(cures)
-    limit = wanted.get("CUDA_CACHE_MAXSIZE")
+    limit = wanted.get(LIMIT)
     warning = eviction(int(limit), {**os.environ, **wanted}) if limit and ask and os.isatty(0) else None
     if warning and not confirmed(f"{warning}\nSet it anyway?", sys.stdout):
         print("Nothing was changed.")
@@ -148,7 +149,7 @@ def _print(settings: dict[str, str], folder: Path | None) -> None:
     from wslgpu_doctor.remedy.printed_settings import shell_lines, warnings
 
     for warning in warnings(settings, os.environ):
-        print(f"wslgpu-doctor: {printable(warning)}", file=sys.stderr)
+        say(warning)
     write(sys.stdout, "".join(f"{line}\n" for line in shell_lines(settings, folder, os.environ)))
 
 

@@ -65,7 +65,9 @@ def speedup(
     if repeatable or not yes:
         write(sys.stderr, announcement(MOST_STARTS, ready_on, bool(ready_port or ready_url), screen))
     if not (repeatable or yes):
-        repeatable = confirmed("Is that harmless? Otherwise it runs once, to its end.", sys.stderr, answers)
+        repeatable = confirmed(
+            "May it be started several times? If not, it runs once, to its end.", sys.stderr, answers
+        )
     runner = Runner(
         words, readiness, scope, native.launching.starting_environment(), choose, print_status, logged_progress(PREFIX)
     )

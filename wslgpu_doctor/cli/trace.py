@@ -96,7 +96,7 @@ def trace(
     stopped = 0 if until_ready and program.was_ready and not report.interrupted else -signal.SIGTERM
     status = stopped if program.ended_by_tool else program.exit_status
     if lost:
-        # SIGPIPE is only how the program was told.
+        # The failed write caused this SIGPIPE, so the lost output is reported, not the signal.
         if status in (0, _BROKEN_PIPE):
             raise DoctorError(f"the program's output was lost: {lost}")
         print_status(f"the program's output was lost: {lost}")
@@ -105,7 +105,7 @@ def trace(
 
 
 def inputs_of(command: list[str]) -> list[Path]:
-    return [Path(word) for word in command if os.path.isfile(word)]
+    return [Path(name) for word in command for name in (word, word.partition("=")[2]) if os.path.isfile(name)]
 
 
 def print_status(activity: str, fraction: float | None = None, /) -> None:

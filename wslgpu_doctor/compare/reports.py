@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.compare.outcome import reports_headline
 from wslgpu_doctor.compare.rows import ABSENT, row
 from wslgpu_doctor.compare.setups import differences, report_set_ups, untold
@@ -64,11 +65,17 @@ def _by_cause(a: Report, b: Report) -> list[Row]:
     first, second = ({each.cause: each for each in report.breakdown if each.cause in named} for report in (a, b))
     rests = (sum(share.seconds for share in report.breakdown if share.cause not in named) for report in (a, b))
     rows = [
-        row(share.name, _of_cause(a, first.get(cause)), _of_cause(b, second.get(cause)), part="cause")
-        for cause, share in (second | first).items()
+        row(_name(cause, shares), _of_cause(a, first.get(cause)), _of_cause(b, second.get(cause)), part="cause")
+        for cause in second | first
     ]
     rows.sort(key=lambda each: -max(each.a or 0, each.b or 0))
     return [*rows, row(a.breakdown[-1].name, *(Reading(value=round(rest, 3)) for rest in rests), part="cause")]
+
+
+def _name(cause: str | None, shares: list[Share]) -> str:
+    """A row may be named for its subject, which need not be the same on both sides."""
+    names = [share.name for share in shares if share.cause == cause]
+    return next((each.doing for each in CAUSES if each.name == cause and names[0] != names[-1]), names[0])
 
 
 def _of_cause(report: Report, share: Share | None) -> Reading:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from wslgpu_doctor.cuda.variables import LIMIT
 from wslgpu_doctor.model import MAX_CACHE_BYTES, Cache, version_numbers
 from wslgpu_doctor.plumbing.files import SCRATCH, matching, nearest_existing
 from wslgpu_doctor.plumbing.units import GIB, MIB
@@ -17,13 +18,13 @@ from wslgpu_doctor.system.folders import cache_path, is_writable
 # The default grew from 256 MiB to 1 GiB in a release that NVIDIA does not name. Drivers from before CUDA 12 are
 # taken to have the smaller one.
 _FIRST_DRIVER_TAKEN_AS_1_GIB = (525,)
-# The bytes that a scratch cache began with. Only a symbolic link can be told from what the driver wrote.
+# The bytes that a scratch cache began with. Unless they are symbolic links, its first entries look like new ones.
 _SHOWN = "WSLGPU_DOCTOR_SHOWN_BYTES"
 
 
 def read_cache(environ: Mapping[str, str], driver_version: str | None = None) -> Cache:
     path = cache_path(environ)
-    setting = environ.get("CUDA_CACHE_MAXSIZE")
+    setting = environ.get(LIMIT)
     limit = default_limit(driver_version) if setting is None else effective_limit(setting)
     sizes = [status.st_size for _, status in cache_entries(path)]
     nearest = nearest_existing(path)
@@ -44,7 +45,7 @@ def read_cache(environ: Mapping[str, str], driver_version: str | None = None) ->
 
 def keeps_entries(environ: Mapping[str, str]) -> bool:
     """Without reading the entries, of which there may be thousands."""
-    is_on = _is_valid(environ.get("CUDA_CACHE_MAXSIZE")) and not _is_disabled(environ)
+    is_on = _is_valid(environ.get(LIMIT)) and not _is_disabled(environ)
     return is_on and _takes_entries(cache_path(environ))
 
 
@@ -91,7 +92,7 @@ def scratch_cache(environ: Mapping[str, str], *, showing: Path | None) -> Iterat
     a damaged entry's link rather than writing through it.
     """
     with tempfile.TemporaryDirectory(prefix=SCRATCH, ignore_cleanup_errors=True) as folder:
-        variables = {**environ, "CUDA_CACHE_PATH": folder, "CUDA_CACHE_MAXSIZE": str(MAX_CACHE_BYTES)}
+        variables = {**environ, "CUDA_CACHE_PATH": folder, LIMIT: str(MAX_CACHE_BYTES)}
         variables.pop("CUDA_CACHE_DISABLE", None)
         variables.pop(_SHOWN, None)
         for entry, _ in cache_entries(showing) if showing else ():

@@ -56,7 +56,7 @@ def ask_driver(python: str, environ: Mapping[str, str], stop_before: StageKind, 
     return run_probe("driver", command, environ, timeout)
 
 
-def combine(nvml: GpuFacts, probe: ProbeResult, root: Path = Path("/")) -> GpuFacts:
+def combine(nvml: GpuFacts, probe: ProbeResult) -> GpuFacts:
     """CUDA's GPUs in CUDA's order, with what NVML knows of them, and then those that CUDA does not offer."""
     hidden = {gpu.pci_bus_id or str(index): gpu for index, gpu in enumerate(nvml.gpus)}
     gpus = []
@@ -71,7 +71,7 @@ def combine(nvml: GpuFacts, probe: ProbeResult, root: Path = Path("/")) -> GpuFa
     for fields in probe.facts.get("driver", ()):
         driver = msgspec.structs.replace(driver or Driver(), **fields)
     return GpuFacts(
-        tuple(msgspec.structs.replace(gpu, numa_node=numa_node(gpu.pci_bus_id, root)) for gpu in gpus),
+        tuple(msgspec.structs.replace(gpu, numa_node=numa_node(gpu.pci_bus_id, Path("/"))) for gpu in gpus),
         driver,
         nvml.error,
     )

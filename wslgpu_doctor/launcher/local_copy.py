@@ -52,6 +52,6 @@ def local_copy(history: History, environ: Mapping[str, str], say: Callable[[str]
 
 
 def _is_remote(path: Path, environ: Mapping[str, str]) -> bool:
-    on_wsl = host.read_host(environ).platform in ("wsl1", "wsl2")
+    on_wsl = host.read_host(environ).is_wsl
     file_system, place = host.place_kind(path, on_wsl=on_wsl, in_container=False)
     return place in ("windows-drive", "network") or file_system.startswith(("fuse", "9p", "virtiofs"))

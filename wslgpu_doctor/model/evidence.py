@@ -98,7 +98,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
 
     @property
     def on_wsl(self) -> bool:
-        return self.host is not None and self.host.platform in ("wsl1", "wsl2")
+        return self.host is not None and self.host.is_wsl
 
     @property
     def places(self) -> tuple[Place, ...]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from wslgpu_doctor.model.report import Action, Finding, Recurrence, Remedy
 from wslgpu_doctor.model.timeline import Basis, Seconds
+from wslgpu_doctor.plumbing.shell_syntax import ShellSyntax
 
 Scope = Literal["shell", "env"]
 
@@ -106,6 +107,8 @@ class Speedup(Struct, frozen=True, kw_only=True):
     kept: FixResult | None = None
     # What `run` would save on top of the cures.
     offer: Remedy | None = None
+    # The syntax of its commands.
+    shell: ShellSyntax = "sh"
 
     @property
     def computes_wrongly(self) -> bool:

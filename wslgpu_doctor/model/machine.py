@@ -102,5 +102,9 @@ class Host(Struct, frozen=True, kw_only=True):
     shell: ShellSyntax = "sh"
 
     @property
+    def is_wsl(self) -> bool:
+        return self.platform in ("wsl1", "wsl2")
+
+    @property
     def title(self) -> str:
         return ("a container on " if self.container else "") + _PLATFORMS[self.platform]

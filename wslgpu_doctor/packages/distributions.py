@@ -8,7 +8,7 @@ from email.parser import HeaderParser
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import msgspec
 from packaging.utils import canonicalize_name
@@ -60,6 +60,13 @@ def package_of(fields: str, otherwise: str) -> Package:
     return Package(name=canonicalize_name(name or otherwise), version=version or None)
 
 
+def _path_of(url: str) -> Path:
+    # Slow to import, and few packages are installed from a folder.
+    from urllib.request import url2pathname
+
+    return Path(url2pathname(urlsplit(url).path))
+
+
 def _in_folder(folder: Path, windows: bool) -> Iterator[Distribution]:
     claimed: set[str] = set()
     for record in matching(folder, "*.dist-info", "*.egg-info", "EGG-INFO"):
@@ -67,7 +74,7 @@ def _in_folder(folder: Path, windows: bool) -> Iterator[Distribution]:
         # Distribution.files makes an object of each of an environment's 50,000 files, and then looks each up.
         names = _recorded_files(distribution)
         origin = _direct_url(record)
-        source = Path(unquote(urlsplit(origin.url).path)) if origin and origin.dir_info else None
+        source = _path_of(origin.url) if origin and origin.dir_info else None
         editable = bool(origin and origin.dir_info and origin.dir_info.editable)
         paths = [Path(os.path.normpath(folder / name)) for name in names if _may_be_binary(name, windows)]
         if editable or not names:

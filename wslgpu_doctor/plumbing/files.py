@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-# Opens the name of each temporary file and folder.
+# The prefix of every temporary file and folder.
 SCRATCH = "wslgpu-doctor-"
 PathLike = str | os.PathLike[str]
 

@@ -7,6 +7,7 @@ PYTHON = re.compile(r"python[\d.]*t?")
 # Each starts the command that follows it, in an environment of its choice.
 WRAPPERS = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pixi", "conda", "mamba", "micromamba", "env")
 SHELLS = ("sh", "bash", "zsh", "dash")
+_LAUNCHERS = (*WRAPPERS, *SHELLS, "py", "pythonw", "cmd", "powershell", "pwsh")
 
 
 def program_name(path: str) -> str:
@@ -23,10 +24,12 @@ def program_words(command: Sequence[str]) -> list[str]:
         if re.match(r"\w+=", word) and previous != "-c":
             continue
         words.append(word)
-        is_launcher = PYTHON.fullmatch(name) or name in (*WRAPPERS, *SHELLS) or (previous and word == "run")
+        is_launcher = PYTHON.fullmatch(name) or name in _LAUNCHERS or (previous and word.lower() in ("run", "/c"))
         # The word after an option may be that option's value.
         goes_on = (
-            is_launcher or word.startswith("-") or (previous.startswith("-") and not name.endswith((".py", ".sh")))
+            is_launcher
+            or word.startswith("-")
+            or (previous.startswith("-") and not name.endswith((".py", ".sh", ".ps1")))
         )
         if previous in ("-m", "-c") or not goes_on:
             break

@@ -5,13 +5,13 @@ import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 
-from wslgpu_doctor.plumbing.launchers import program_name
+from wslgpu_doctor.plumbing.launchers import PYTHON, program_name
 from wslgpu_doctor.plumbing.masking import HIDDEN, is_credential, is_plain, masked
 from wslgpu_doctor.plumbing.random_words import looks_random
 
 IsPath = Callable[[str], bool]
 
-_PYTHON = r"python[\d.]*|torchrun|deepspeed|accelerate"
+_PYTHON = rf"{PYTHON.pattern}|py|pythonw|torchrun|deepspeed|accelerate"
 # Launchers, servers and their subcommands, which may be on no PATH that the tool knows.
 _KNOWN = re.compile(
     rf"{_PYTHON}|(?:ba|z)?sh|cd|env|uvx?|conda|poetry|pixi|docker|srun|mpirun|pytest|jupyter|vllm|sglang|ollama|uvicorn"

@@ -55,7 +55,7 @@ class Filled(msgspec.Struct, frozen=True, kw_only=True):
     path: str
     # The folders that were made for it, innermost first.
     created_folders: tuple[str, ...] = ()
-    # Those may be the user's own, so no command that removes the folder is offered.
+    # The folder held files before the fix. They may be the user's, so no command that removes it is offered.
     had_files: bool = False
     # The folder is another cache's too, and only the files with this ending are the cure's.
     suffix: str = ""

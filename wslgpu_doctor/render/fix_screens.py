@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from wslgpu_doctor.cuda.variables import LIMIT
 from wslgpu_doctor.model import WRONG_RESULTS, Cure, Finding, FixResult, Proposal
 from wslgpu_doctor.plumbing.shell_syntax import ShellSyntax, command_line
 from wslgpu_doctor.plumbing.units import binary_size, counted, listed, rough_duration
@@ -68,7 +69,7 @@ def next_steps(page: Page, result: FixResult) -> None:
         page.commands("wslgpu-doctor fix --undo")
 
 
-def proposal_text(proposal: Proposal, screen: Screen, saved: Path | None = None, shell: ShellSyntax = "sh") -> str:
+def proposal_text(proposal: Proposal, screen: Screen, saved: Path | None, shell: ShellSyntax) -> str:
     page = Page(screen)
     page.paragraph(proposal.headline, style="bold")
     page.gap()
@@ -119,7 +120,7 @@ def _headline(result: FixResult) -> str:
 
 
 def _setting(name: str, value: str) -> str:
-    return f"the cache limit to {binary_size(int(value))}" if name == "CUDA_CACHE_MAXSIZE" else f"{name} to {value}"
+    return f"the cache limit to {binary_size(int(value))}" if name == LIMIT else f"{name} to {value}"
 
 
 def _files(page: Page, result: FixResult) -> None:

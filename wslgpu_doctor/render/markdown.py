@@ -12,7 +12,7 @@ from wslgpu_doctor.render import phrases
 def report_markdown(report: Report) -> str:
     blocks = [f"## {escaped(report.headline)}"]
     for finding in report.findings:
-        blocks += _finding(finding)
+        blocks += _finding(finding, report.host.shell if report.host else "sh")
     blocks += [f"Note: {escaped(note)}" for note in report.notes]
     shares = [(share.name, duration(share.seconds), share.note) for share in report.breakdown]
     blocks += table("Where the start went", ("What", "Time", "Note"), shares)
@@ -59,7 +59,7 @@ def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> l
     return [f"### {title}", "\n".join(f"| {' | '.join(cells)} |" for cells in lines)]
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: Finding, shell: str) -> Iterator[str]:
     yield f"**{'cleared' if finding.cleared else finding.severity}: {escaped(finding.code)}.** {escaped(finding.title)}"
     if prose := " ".join(filter(None, (*finding.details, phrases.sureness(finding)))):
         yield escaped(prose)
@@ -68,7 +68,7 @@ def _finding(finding: Finding) -> Iterator[str]:
     for remedy in finding.remedies:
         yield f"*{escaped(remedy.label)}:* {escaped(phrases.remedy_text(remedy))}".rstrip()
         if remedy.commands:
-            yield _fenced("powershell" if remedy.side == "powershell" else "sh", remedy.commands)
+            yield _fenced({None: shell, "powershell": "powershell"}.get(remedy.side, "sh"), remedy.commands)
 
 
 def _fenced(language: str, lines: Iterable[str]) -> str:

@@ -33,7 +33,7 @@ def stage_seconds(stage: Stage) -> float:
 
 
 def is_drawn(stage: Stage) -> bool:
-    """Without -v."""
+    """Whether the stage is shown without -v."""
     if stage.status == "skipped":
         return bool(stage.note or stage.estimated_seconds)
     return stage.part != "detail" or stage.status != "ok" or stage_seconds(stage) >= _SLOW_SECONDS

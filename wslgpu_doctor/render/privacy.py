@@ -49,7 +49,7 @@ _LOGGED_HOST = re.compile(
 _PROMPT = re.compile(r"\b[\w.-]+@[\w.-]+(?=:[~/])")
 
 _SHELL_PIECE = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|(?:\\.|[^'"\\])+""")
-# It stops the command, and names the variable to set.
+# Stands for another user's name. The shell refuses the command until OWNER is set.
 _OTHER_USER = "\0${OWNER:?}\0"
 
 
@@ -74,7 +74,7 @@ def anonymous(document: Document, identity: Identity) -> Document:
     fields = msgspec.to_builtins(without_secrets(document))
     clean = partial(_cleaned, identity)
     clean_command = partial(_cleaned_command, identity, from_log=fields.get("source") == "analyze")
-    if (shell := (fields.get("host") or {}).get("shell")) in WINDOWS_SHELLS:
+    if (shell := (fields.get("host") or fields.get("speedup") or {}).get("shell")) in WINDOWS_SHELLS:
         clean_command = partial(_cleaned_windows_command, identity, shell)
     return msgspec.convert(_walk(fields, clean, clean_command), type(document))
 
@@ -165,4 +165,6 @@ def _walk(value: Any, clean: Callable[[str], str], clean_command: Callable[[str]
     if not isinstance(value, str):
         return value
     # A file name that is not UTF-8 could not be saved otherwise.
-    return (clean_command if key == "commands" else clean)(value.encode(errors="backslashreplace").decode())
+    return (clean_command if key in ("commands", "with_trade_offs") else clean)(
+        value.encode(errors="backslashreplace").decode()
+    )

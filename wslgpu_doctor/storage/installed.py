@@ -21,7 +21,9 @@ def installed_rules(python: Interpreter) -> list[tuple[Cause, CacheRule]]:
         if rule.is_known_to(frameworks) and rule.windows in (None, python.windows)
         if any(os.path.isdir(Path(path, rule.package)) for path in python.import_paths)
     ]
-    return [(cause, rule) for cause, rule in found if all(other.replaces != rule.name for _, other in found)]
+    # Beside vLLM, other programs still use PyTorch's cache. So a rule gives way only to another for the same variable.
+    replaced = {(rule.replaces, rule.variable) for _, rule in found}
+    return [(cause, rule) for cause, rule in found if (rule.name, rule.variable) not in replaced]
 
 
 def installed_storage(python: Interpreter, storage: Storage) -> tuple[list[WorkCache], list[FileFacts]]:

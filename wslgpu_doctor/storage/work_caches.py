@@ -77,7 +77,7 @@ class Storage(NamedTuple):
         return FileFacts(path=path, size=size, file_system=file_system, place=place, holder=holder)
 
     def place(self, path: Path) -> tuple[str, PlaceKind]:
-        on_wsl, in_container = self.host.platform in ("wsl1", "wsl2"), self.host.container is not None
+        on_wsl, in_container = self.host.is_wsl, self.host.container is not None
         return native.host.place_kind(path, on_wsl=on_wsl, in_container=in_container)
 
     def is_new(self, file: os.stat_result) -> bool:

@@ -25,6 +25,6 @@ def expanded(path: str, environ: Mapping[str, str]) -> Path:
 
 
 def is_writable(folder: Path) -> bool:
-    """Or it can be made."""
+    """Whether files can be added to it, or it can be made."""
     nearest = nearest_existing(folder)
     return os.path.isdir(nearest) and native.access.may_add_files(nearest)

@@ -26,7 +26,7 @@ class BaseJob:
     def __init__(self, command: Sequence[str], environ: Mapping[str, str], marker: str, files: UserFiles) -> None:
         """`marker` is a text among the variables of this program alone."""
         self.relay, self.files, self._marker = Relay(), files, marker
-        # In place of the tool's own.
+        # The program's standard input. None is the tool's own.
         self.stdin: int | None = None
         # Gets a sentence for the user.
         self.say: Callable[[str], None] = lambda _: None
@@ -56,7 +56,7 @@ class BaseJob:
                 self.drain()
 
     def let_go(self) -> None:
-        """It is not going to be stopped."""
+        """Lets the program run on: thaws it, and stops reacting to its output."""
         self.relay.listener.react(None)
         self.family.thaw()
 

@@ -10,7 +10,7 @@ import psutil
 from wslgpu_doctor.system import native
 
 # The real work runs in a container or on another machine, and would outlive these.
-REMOTE_CLIENTS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "srun", "wsl")
+REMOTE_CLIENTS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "srun", "ssh", "wsl")
 # They remove the others' shared memory once those have gone, and then end by themselves.
 _CLEANERS = ("resource_tracker import", "semaphore_tracker import", "torch_shm_manager")
 _STANDING = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)

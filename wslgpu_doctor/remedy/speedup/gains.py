@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wslgpu_doctor.causes.lock_wait import LOCK_WAIT
 from wslgpu_doctor.causes.ptx_jit import PTX_JIT
 from wslgpu_doctor.compare.rows import row
-from wslgpu_doctor.model import Cure, Reading, Report, Trial
+from wslgpu_doctor.model import Cure, Reading, Report, Trial, total_seconds
 from wslgpu_doctor.remedy.actions import kinds_of, wait_ended_by
 from wslgpu_doctor.storage.work_caches import Storage
 
@@ -42,7 +42,7 @@ def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: b
         # The cache's settings are a part of the cure for the driver's compiling.
         code = wait_ended_by(cure.action) or PTX_JIT.code
         were = [each for report in starts.cut_short for each in report.findings if each.code == code]
-        estimate = sum(each.seconds or 0 for each in were if each.basis == "estimated")
+        estimate = total_seconds(each for each in were if each.basis == "estimated")
         after = cost(starts.last, code)
         if estimate and after > estimate / 2:
             return trial
@@ -77,7 +77,7 @@ def _is_real(gain: float, after: float) -> bool:
 
 
 def cost(report: Report, code: str) -> float:
-    return sum(finding.seconds or 0 for finding in report.findings if finding.code == code)
+    return total_seconds(finding for finding in report.findings if finding.code == code)
 
 
 def whole_start(report: Report) -> float:

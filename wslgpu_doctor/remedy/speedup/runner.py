@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from wslgpu_doctor.advice.remedies import shell_of
 from wslgpu_doctor.model import WRONG_RESULTS, Comparison, Cure, FixResult, Report, Scope, Trial
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.plumbing.progress import Progress
@@ -52,10 +53,13 @@ class Runner:
         self.count += 1
         options = options._replace(until_ready=False) if options.until_exit else options
         environ = {**self.subject.environ, **settings_of(cures)}
-        report = judge(session.trace(self.command, environ, options, lambda text, _=None, /: self.say(text))[0])
+        evidence, lost = session.trace(self.command, environ, options, lambda text, _=None, /: self.say(text))
+        report = judge(evidence)
         # Ctrl-C is how a server that is left running ends.
         if report.interrupted and (options.until_ready or report.ended == "interrupted"):
             raise KeyboardInterrupt
+        if lost:
+            raise DoctorError(f"the program's output was lost: {lost}")
         if failure := _failure(report):
             raise DoctorError(f"the program {failure}{_consequence(cures, is_first=self.count == 1)}")
         own = {name: value for name, value in report.variables.items() if environ.get(name) != value}
@@ -90,7 +94,8 @@ class Runner:
 
     def checked(self, comparison: Comparison, last: Report) -> Comparison:
         """A quick start of a build that computes wrongly is no success."""
-        subject, speedup = self.subject, comparison.speedup
+        subject = self.subject
+        speedup = comparison.speedup and replace(comparison.speedup, shell=shell_of(last))
         environ = {**subject.environ, **settings_of(self.accepted), **subject.own_variables}
         check = check_results(compiled_frameworks(last.libraries), subject.python, environ, subject.progress)
         if not (check.wrong and speedup):

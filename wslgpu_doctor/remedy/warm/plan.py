@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from wslgpu_doctor.binaries.gpu_code import Task
 from wslgpu_doctor.cuda.library_names import family
 from wslgpu_doctor.cuda.rates import CACHE_BYTES_PER_PTX_BYTE
-from wslgpu_doctor.cuda.variables import without_jit_switches
+from wslgpu_doctor.cuda.variables import LIMIT, without_jit_switches
 from wslgpu_doctor.driver.compute_cache import read_cache
 from wslgpu_doctor.driver.gpus import GpuFacts, ask_driver, combine, read_gpus
 from wslgpu_doctor.driver.probing import DEFAULT_TIMEOUT_SECONDS, ProbeResult
@@ -103,7 +103,7 @@ def plan_warming(python: str | None, named: Sequence[Path], environ: Mapping[str
     recorded = recorded_limit(environ, interpreter.prefix)
     export = recorded if recorded and recorded > read_cache(variables, version).limit_bytes else None
     if export:
-        variables["CUDA_CACHE_MAXSIZE"] = str(export)
+        variables[LIMIT] = str(export)
     return WarmPlan(interpreter.path, variables, facts.gpus[0], version, work, left_out, export, notes)
 
 

@@ -1,1 +1,1 @@
-"""Linux, WSL included. Tracing exists only here, so trace/ imports these files directly."""
+"""Linux, WSL included. Other packages reach it through native.py."""

@@ -8,6 +8,7 @@ from wslgpu_doctor.plumbing.files import read_bytes
 from wslgpu_doctor.system.linux.descriptors import descriptors
 
 _CODE = re.compile(rb" r-xp \S+ \S+ \d+ +(/.*)")
+_LIBRARY = re.compile(r"\.so(\.\d[^/]*)?$")
 _RESIDENT = re.compile(rb"^\S+ \S{4} \S+ \S+ \d+ +(/.*)\n(?:[A-Z].*\n)*?Rss: +(\d+)", re.MULTILINE)
 
 
@@ -19,7 +20,7 @@ def mapped_files(pid: int) -> list[str]:
 def files_in_use(pid: int) -> tuple[str, ...]:
     """Those that it has open or mapped, largest first, without libraries."""
     mapped = map(os.fsdecode, re.findall(rb" \d+ +(/.*)", read_bytes(f"/proc/{pid}/maps")))
-    paths = {path for path in (*mapped, *descriptors(pid).values()) if ".so" not in os.path.basename(path)}
+    paths = {path for path in (*mapped, *descriptors(pid).values()) if not _LIBRARY.search(path)}
     sizes = {}
     for path in paths:
         with contextlib.suppress(OSError):

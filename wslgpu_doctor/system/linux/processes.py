@@ -59,7 +59,7 @@ class ProcessTree:
 
 
 def wait_for_output(trees: Sequence[ProcessTree], seconds: float) -> None:
-    """Or for the end of one. One that has closed its output is about to end."""
+    """Until a process prints or ends. One that has closed its output is about to end."""
     poller = select.poll()
     for tree in trees:
         for descriptor in tree._printed:
