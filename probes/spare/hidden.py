@@ -16,7 +16,7 @@ from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Container
     from typing import Any, Union
 
     # The name of a module that it needs, or a function and its arguments.
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Hidden:
     def __init__(self, modules: dict[str, object], events: dict[str, list[Event]]) -> None:
         """`events` also has those of the imports that failed."""
-        self._modules, self._events = modules, events
+        self._modules, self._events = modules, {name: _without_repeats(own, events) for name, own in events.items()}
         self._lock = _thread.RLock()
         # Gets the name and the seconds of each import of the program's own.
         self.count: Callable[[str, float], None] = lambda *_: None
@@ -100,6 +100,12 @@ class Stream:
 def restart_clock(logging: Any) -> None:
     """Its records count their time from its import. From Python 3.13 on, that is in nanoseconds."""
     logging._startTime = time.time_ns() if isinstance(logging._startTime, int) else time.time()
+
+
+def _without_repeats(own: list[Event], known: Container[str]) -> list[Event]:
+    """Most names come again or lead nowhere, and the program would wait while they are passed over."""
+    kept = {event if isinstance(event, str) else index: event for index, event in enumerate(own)}
+    return [event for event in kept.values() if not isinstance(event, str) or event in known]
 
 
 def _changed_variable(events: list[Event]) -> bytes | None:

@@ -78,6 +78,8 @@ class Bench:
 
     def repeated(self, *command):
         wait_until(lambda: "waiting, with" in (time.sleep(0.3) or self.doctor("--list")), 120)
+        # Like the limit, it starts from rest. A spare tidies its memory for a moment after its last import.
+        time.sleep(2)
         return self.start(*DOCTOR, "run", "--", *command)
 
 

@@ -22,7 +22,7 @@ from wslgpu_doctor.system.folders import cache_path
 from wslgpu_doctor.system.process_family import is_alive
 
 # Between two looks: at first, and at most. A file that is read quicker than that needs no reading ahead.
-_TICK_SECONDS = (0.05, 1)
+_TICK_SECONDS = (0.1, 1)
 _LONGEST_START_SECONDS = 1800
 _SMALLEST_MODEL_BYTES = 1 << 20
 _MOST_FILES = 500

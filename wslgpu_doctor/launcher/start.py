@@ -18,6 +18,7 @@ from wslgpu_doctor.system.native import launching
 
 IDLE = "WSLGPU_DOCTOR_SPARE_SECONDS"
 _IDLE_SECONDS = 1800
+_HEAD_START_SECONDS = 0.4
 # Set by CI services, and by Slurm, PBS, LSF, Grid Engine and HTCondor.
 _UNATTENDED = (
     "CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID",
@@ -107,6 +108,8 @@ def _accompany(history: History, command: Sequence[str], environ: Mapping[str, s
     from wslgpu_doctor.launcher.prefetch import read_ahead
 
     read_ahead(history, command)
+    # On few cores, the imports below would slow the spare as it takes over.
+    time.sleep(_HEAD_START_SECONDS)
     from wslgpu_doctor.launcher.companion import accompany
 
     accompany(pid, history, command, environ)
