@@ -108,6 +108,13 @@ def test_stopping_waits_for_a_file_and_ends_every_child(project):
     wait_until(lambda: not project.processes())
 
 
+def test_a_file_that_the_driver_keeps_open_is_not_waited_for(project):
+    project.write({"AppData/Local/NVIDIA/DXCache/shaders.bin": ""})
+    code = "import time; file = open('AppData/Local/NVIDIA/DXCache/new.bin', 'w'); print('ready'); time.sleep(100)"
+    report = project.traced("python", "-c", code, options=["--until-ready", "--ready-on", "ready"])[1]
+    assert report["program"]["ended_by_tool"]
+
+
 def test_a_program_that_has_replaced_a_file_runs_to_its_end(project):
     project.write({"model.bin": "good"})
     code = (

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.binaries import old_modules
-from support.wine import build_dll, windows_path
+from support.wine import TOOL, build_dll, windows_path
 
 pytestmark = pytest.mark.slow
 LIMIT = "CUDA_CACHE_MAXSIZE"
@@ -112,3 +112,13 @@ def test_warm_notices_a_driver_that_differs_from_linuxs(windows, venv, variable,
     assert run.stdout.startswith("Compiled, but this driver will not say"), run.stdout + run.stderr
     assert words in " ".join(run.stdout.split())
     assert len(entries(venv / "elsewhere")) >= 3
+
+
+def test_the_stores_python_3_10_is_refused_since_its_registry_is_private(windows):
+    code = (
+        "import sys, types; from wslgpu_doctor import cli; from wslgpu_doctor.system.windows import environment_key\n"
+        "store = r'C:\\Program Files\\WindowsApps\\Python'\n"
+        "environment_key.sys = types.SimpleNamespace(base_prefix=store, version_info=(3, 10)); cli.main()"
+    )
+    assert "private copy" in windows.refusal("-c", code, "fix", "--cache-size", "4G", command=["wine", TOOL])
+    assert not (windows.profile / "AppData/Local/wslgpu-doctor/fix.json").exists()

@@ -1,7 +1,6 @@
 """The Evidence of a program that the tool started."""
 
 import contextlib
-import os
 import time
 from collections.abc import Iterator, Sequence
 
@@ -17,6 +16,7 @@ from wslgpu_doctor.plumbing.files import is_path_or_program
 from wslgpu_doctor.plumbing.launchers import PYTHON, program_name
 from wslgpu_doctor.plumbing.units import rough_duration
 from wslgpu_doctor.storage.missing_bytecode import Compiled, bytecode_of_run
+from wslgpu_doctor.system import native
 from wslgpu_doctor.trace.corrections import with_announcements, with_exact_bytecode, with_stated
 from wslgpu_doctor.trace.evidence import gather, storage_of
 from wslgpu_doctor.trace.later_compiling import most_repeated
@@ -113,10 +113,9 @@ def _phases(job: Launched, watch: Watch) -> list[Phase]:
     python = watch.phases.pythons.get(watch.phases.leader or 0)
     if python is None or (phases and phases[0].start < python.at):
         return phases
-    # On Windows, a venv's python.exe starts the real one.
     is_first = python is next(iter(watch.phases.pythons.values()))
     is_direct = python.pid == job.pid or (
-        is_first and os.name == "nt" and PYTHON.fullmatch(program_name(job.command[0]))
+        is_first and native.identity.PYTHON_MAY_BE_A_LAUNCHER and PYTHON.fullmatch(program_name(job.command[0]))
     )
     return [Phase("start Python" if is_direct else "launch", job.started, python.at, "launch"), *phases]
 

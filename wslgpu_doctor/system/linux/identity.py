@@ -8,6 +8,7 @@ import psutil
 
 from wslgpu_doctor.plumbing.files import read_bytes
 
+PYTHON_MAY_BE_A_LAUNCHER = False
 program_of = psutil.Process.exe
 name_of = psutil.Process.name
 

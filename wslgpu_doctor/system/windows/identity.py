@@ -9,6 +9,9 @@ import psutil
 from wslgpu_doctor.plumbing.launchers import program_name
 from wslgpu_doctor.system.windows.win32 import READ_MEMORY, opened_process, path_of_module
 
+# A venv's python.exe starts the real one as its child.
+PYTHON_MAY_BE_A_LAUNCHER = True
+
 
 def program_of(process: psutil.Process) -> str:
     """Empty for one that is ending, or is protected."""
