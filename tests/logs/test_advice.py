@@ -41,7 +41,9 @@ def test_a_probe_and_a_log_get_the_same_cure_for_an_error(gpu_doctor, code):
     assert all(f"(error {code})" in title for title in (probed["title"], logged.title))
 
 
-@pytest.mark.parametrize(("value", "hides"), [('"0"', False), ('"0,1"', False), ('""', True), ('"-1"', True)])
+@pytest.mark.parametrize(
+    ("value", "hides"), [('"0"', False), ('"0,1"', False), ('""', True), ('"-1"', True), ("''", True), ("'0'", False)]
+)
 def test_a_quoted_list_of_gpus_is_not_an_empty_one(value, hides):
     log = f"export CUDA_VISIBLE_DEVICES={value}\nRuntimeError: No CUDA GPUs are available"
     assert ("unset CUDA_VISIBLE_DEVICES" in advice(log, "no-device")) == hides

@@ -217,20 +217,25 @@ def test_a_quoted_bar_keeps_its_figures():
     )
 
 
+@pytest.mark.parametrize("half", [" %p", "%p", " %P"])
 @pytest.mark.parametrize("began", [datetime(2025, 1, 1, hour, 59) for hour in (0, 11, 12, 23)])
-def test_a_clock_of_twelve_hours_is_read_across_noon_and_midnight(began):
+def test_a_clock_of_twelve_hours_is_read_across_noon_and_midnight(began, half):
     events = [(0, "Loading the model"), (180, "Model loaded"), (1, LISTENS)]
-    log = written(events, began, lambda time, text: f"{time:%Y-%m-%d %I:%M:%S %p} {text}")
+    log = written(events, began, lambda time, text: f"{time:%Y-%m-%d %I:%M:%S{half}} {text}")
     assert stalls(log) == {"weight-loading": 180}
 
 
-@pytest.mark.parametrize("words", ["1m55s", "1 minute and 55 seconds", "1 minute, 55 seconds"])
-def test_every_part_of_a_duration_counts(words):
+@pytest.mark.parametrize(
+    "words",
+    ["1m55s", "1 minute and 55 seconds", "1 minute, 55 seconds", "115s, 350M parameters", "115 s, 25 s of it reading"],
+)
+def test_every_part_of_a_duration_counts_and_nothing_after_it(words):
     assert stalls([f"Loading the model took {words}"]) == {"weight-loading": 115}
 
 
 def test_work_that_was_done_already_takes_no_time():
     assert stalls(app((0, "Hello"), (90, "Files already downloaded and verified"), (1, LISTENS))) == {"unknown": 90}
+    assert stalls(app((0, "Already in the cache. Loading model weights"), (90, LISTENS))) == {"weight-loading": 90}
 
 
 def test_a_warm_up_is_not_said_to_capture_graphs():

@@ -26,7 +26,7 @@ _FINISHED = re.compile(
 )
 _FAILED = re.compile(r"\b(?:skip\w*|disabl\w+|fail\w*|error|warning|unload\w*)\b|=\S+ \S+=", re.I)
 # These deny the work only where they come before its name: "Loading the model, which may take a while" does not.
-_NOT_NOW = re.compile(r"\b(?:not|no|will|can|may|if|when|before|after|without|already)\b", re.I)
+_NOT_NOW = re.compile(r"\b(?:not|no|will|can|may|if|when|before|after|without)\b|\balready \w+$", re.I)
 # Or as an order, as in "Prepare the data". With a colon, that is a setting.
 _ANNOUNCES = r"ing\b|\bstart|\bbegin|\binstall\b|^\W*(?:load|prepare|build|download|compile|create) [^:=]*$"
 _BEGINS = re.compile(

@@ -8,12 +8,14 @@ from wslgpu_doctor.logs.plain_text import message_of
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "us": 1e-6}
 _NUMBER = r"\d{1,9}(?:\.\d{1,20})?"
 _PART = rf"{_NUMBER} ?(?:ms|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z/])"
+# As in "1 hour, 2 minutes and 3 seconds". After seconds, a comma begins something else.
+_LEADING_PARTS = rf"(?:{_NUMBER} ?(?:hours?|hrs?|minutes?|mins?)(?:,| and|, and) ){{0,2}}"
 _STATED = (
     r"(?:\b(?P<verb>took|takes|taken|elapsed|time|costs?|spent|duration)\b(?: \w{1,10})?? ?[:=]?"
     r"|\btime (?:taken |spent )?(?:to|for) [^:]{3,80}:"
     r"|\b(?:\w{2,20}ed|done|built|complete|ready)\b.{0,80}?(?P<joint> in| after| using|:| \((?:t=)?| \[)) {0,4}"
     # After the word "time", hours and minutes are more likely those of the clock.
-    rf"(?P<duration>{_PART}(?:,? ?(?:and )?{_PART}){{0,2}} ?|(?<!time: )(?<!time )\d\d?:\d\d:\d\d|0:\d\d:\d\d)"
+    rf"(?P<duration>{_LEADING_PARTS}(?:{_PART} ?){{1,3}}|(?<!time: )(?<!time )\d\d?:\d\d:\d\d|0:\d\d:\d\d)"
 )
 # Under a key, such as load_time. A setting would be a round number.
 _FIELD = re.compile(

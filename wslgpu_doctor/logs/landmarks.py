@@ -141,7 +141,11 @@ SET_UP = (
     W("driver", r"cuda-version: (?P<cuda>\d{4,5}) \((?P<ceiling>\d{4,5})\)"),
     W("driver", r"driver.s cuda version is (?P<ceiling>\d\d\.\d)"),
     W("driver", r"application ptx input…current version is .(?P<ptx>[6-9]\.\d)"),
-    W("variable", r"(?:env: |export )cuda_visible_devices=(?:\"\"|\"?(?P<value>-1))", name="CUDA_VISIBLE_DEVICES"),
+    W(
+        "variable",
+        r"(?:env: |export )cuda_visible_devices=(?:\"\"|''|[\"']?(?P<value>-1))",
+        name="CUDA_VISIBLE_DEVICES",
+    ),
     W("variable", "cuda_visible_devices is set to (?:an empty string|(?P<value>-1))", name="CUDA_VISIBLE_DEVICES"),
     W("platform", "could not open file to read numa node", platform="wsl2"),
     W("platform", "/usr/lib/wsl/", platform="wsl2"),

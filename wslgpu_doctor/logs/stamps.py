@@ -22,7 +22,7 @@ _OTHER = re.compile(
     r"(?<![\d.])(?:(?P<date>\d{4}[-/.]\d\d[-/.]\d\d)(?P<joint>[T_ :-])|(?P<name>[A-Z][a-z]{2}) +(?P<day>\d\d?) "
     # Whether the day or the month comes first is not known here, so only the time of day is read.
     r"|(?P<short>(?:\d{1,4}(?:[-/.]\d\d?|[-/. ][A-Z][a-z]{2})(?:[-/. ]\d{1,4})?"
-    r"|[A-Z][a-z]{2} \d\d?, \d{4}),?[ :-]))?" + _TIME + r"(?: (?P<half>[AP]M)\b)?"
+    r"|[A-Z][a-z]{2} \d\d?, \d{4}),?[ :-]))?" + _TIME + r"(?: ?(?P<half>[AP]M|[ap]m)\b)?"
 )
 # llama.cpp counts minutes, seconds, milliseconds and microseconds from its launch.
 _SINCE_LAUNCH = re.compile(r"(\d{1,6})\.([0-5]\d\.\d{3})\.\d{3} [IWED] ")
@@ -110,7 +110,7 @@ def _other(match: re.Match[str]) -> Stamp | None:
     time = match["time"] + fraction.replace(",", ".")
     if match["half"]:
         hour, rest = time.split(":", 1)
-        time = f"{int(hour) % 12 + 12 * (match['half'] == 'PM')}:{rest}"
+        time = f"{int(hour) % 12 + 12 * (match['half'].upper() == 'PM')}:{rest}"
     style = f"{match['joint']}{fraction[:1]}"
     if day := match["date"]:
         return _dated(f"date{style}", day[:4], day[5:7], day[8:], time)
