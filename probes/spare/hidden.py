@@ -103,7 +103,7 @@ def restart_clock(logging: Any) -> None:
 
 
 def _without_repeats(own: list[Event], known: Container[str]) -> list[Event]:
-    """Most names come again or lead nowhere, and the program would wait while they are passed over."""
+    """Drops repeated names, and names that have no events, so that the program need not wait to skip them."""
     kept = {event if isinstance(event, str) else index: event for index, event in enumerate(own)}
     return [event for event in kept.values() if not isinstance(event, str) or event in known]
 

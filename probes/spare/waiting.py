@@ -76,7 +76,7 @@ class Spare:
     def _load(self, made: Import, program: Summary) -> Facts:
         name, kinds = made["name"], [shared_state.random_states] if made["late"] else []
         if made["late"]:
-            # What the import does to it shows only against a state from before.
+            # Loaded first, so that its state can be compared before and after the import.
             self._preload.load("random", {}, made["path"], False)
         if made["late"] and program["is_own"]:
             # With other arguments, the next start may not make this import at all.

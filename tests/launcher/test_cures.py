@@ -14,6 +14,8 @@ from support.binaries import build_cublas, old_modules
 from support.environments import write
 from support.slow_starts import slow_mount
 from support.waiting import wait_until
+from wslgpu_doctor.launcher import local_copy
+from wslgpu_doctor.launcher.history import History
 from wslgpu_doctor.launcher.prefetch import blocks
 from wslgpu_doctor.plumbing.launchers import program_words
 
@@ -55,6 +57,9 @@ def resident(path):
         ("env TOKEN=a python -c a=1 b", "env python -c a=1"),
         ("./server -m model.gguf", "./server"),
         ("bash train.sh 3", "bash train.sh"),
+        ("timeout 9m nice python train.py 3", "timeout 9m nice python train.py"),
+        ("torchrun --nproc-per-node 2 train.py 3", "torchrun --nproc-per-node 2 train.py"),
+        ("accelerate launch train.py 3", "accelerate launch train.py"),
         ("py -3.11 train.py 3", "py -3.11 train.py"),
         ("cmd /C train.bat 3", "cmd /C train.bat"),
         ("powershell -File train.ps1 3", "powershell -File train.ps1"),
@@ -233,3 +238,13 @@ def test_a_launchers_own_imports_are_offered_and_not_put_down_to_a_line_of_the_s
     project.write(files | {"site/torch/__init__.py": "import time; time.sleep(1)", "main.py": "import torch"})
     report = project.doctor("trace", "--", "torchrun").stderr
     assert report.endswith("wslgpu-doctor run -- torchrun\n") and "main.py:1" not in report.partition("Start-up")[2]
+
+
+def test_a_copy_that_fails_leaves_nothing_behind(tmp_path, home, monkeypatch):
+    blob = write(tmp_path / "hub/models--a--b/blobs/1f", "weights")
+    os.mkfifo(blob.with_name("pipe"))
+    monkeypatch.setattr(local_copy, "_is_remote", lambda path, _: "hub" in path.parts)
+    history, said = History(tmp_path / "history"), []
+    history.add(files=[[str(blob), False]])
+    assert local_copy.local_copy(history, {"HOME": str(home)}, said.append) == {}
+    assert ("could not be copied" in said[-1], list(home.glob(".cache/wslgpu-doctor/history/*"))) == (True, [])

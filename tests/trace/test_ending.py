@@ -77,6 +77,8 @@ def test_a_start_has_one_end(doctor, other):
     ("command", "runs_tests"),
     [
         (".venv/bin/pytest -q", True),
+        ("micromamba run pytest", True),
+        ("py -m pytest", True),
         ("python3.12 -X dev -m pytest tests/test_a.py", True),
         ("uv run --extra gpu python -m unittest", True),
         ("uvx nox", True),

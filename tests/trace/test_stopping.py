@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -222,3 +223,10 @@ for step in range(3):
     _, report = traced(doctor, torch_python, script.name, options=BY_STEP, cwd=script.parent)
     saved = subprocess.check_output([torch_python, "-c", "import sys, torch; print(torch.load(sys.argv[1]))", model])
     assert (report["program"]["ended_by_tool"], saved) == (False, b"2\n")
+
+
+def test_the_line_that_says_ready_is_let_end(doctor):
+    """The limit is raised, so that a crowded machine makes no difference."""
+    tool = "import wslgpu_doctor.cli as cli, wslgpu_doctor.trace.stopping as s; s._LINE_SECONDS = 5; cli.main()"
+    script = "printf READY; sleep 0.7; echo; exec sleep 200"
+    assert doctor("trace", *BY_TEXT, "sh", "-c", script, command=[sys.executable, "-c", tool]).stdout == "READY\n"

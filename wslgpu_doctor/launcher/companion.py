@@ -19,10 +19,10 @@ from wslgpu_doctor.plumbing.launchers import program_words
 from wslgpu_doctor.plumbing.masked_command import masked_command
 from wslgpu_doctor.system import native
 from wslgpu_doctor.system.folders import cache_path
-from wslgpu_doctor.system.process_family import is_alive
+from wslgpu_doctor.system.process_family import is_alive, with_descendants
 
 # Between two looks: at first, and at most. A file that is read quicker than that needs no reading ahead.
-_TICK_SECONDS = (0.1, 1)
+_TICK_SECONDS = (0.05, 1)
 _LONGEST_START_SECONDS = 1800
 _SMALLEST_MODEL_BYTES = 1 << 20
 _MOST_FILES = 500
@@ -43,7 +43,7 @@ def accompany(pid: int, history: History, command: Sequence[str], environ: Mappi
     rescue, cache_time, spare = threading.Thread(), None, None
     while is_alive(program) and (age := time.monotonic() - began) < _LONGEST_START_SECONDS:
         spare = spare or _spare_of(program, history)
-        for member in (each.pid for root in filter(None, (program, spare)) for each in _family(root)):
+        for member in (each.pid for root in filter(None, (program, spare)) for each in with_descendants(root.pid)):
             if new := {path for path in native.mappings.files_in_use(member) if _is_model(path, started)} - seen:
                 seen |= new
                 history.add(files=[[path, is_named(path, command)] for path in _with_other_parts(seen, earlier)])
@@ -57,17 +57,11 @@ def accompany(pid: int, history: History, command: Sequence[str], environ: Mappi
         rescue.join()
 
 
-def _family(root: psutil.Process) -> list[psutil.Process]:
-    with contextlib.suppress(psutil.Error):
-        return [root, *root.children(recursive=True)]
-    return []
-
-
 def _spare_of(program: psutil.Process, history: History) -> psutil.Process | None:
     """A spare is no descendant of the process that stands for it."""
     with contextlib.suppress(psutil.Error, TypeError, ValueError):
         for proxy, spare in (value for name, value in history.if_changed() if name == "served"):
-            if proxy in (each.pid for each in _family(program)):
+            if proxy in (each.pid for each in with_descendants(program.pid)):
                 return psutil.Process(spare)
     return None
 

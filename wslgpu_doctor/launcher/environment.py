@@ -38,7 +38,7 @@ def cures_for(
 
 
 def _remembered(folder: Path, python: str, allowed: Collection[str], environ: Mapping[str, str]) -> dict[str, str]:
-    """Choosing them takes a quarter of a second, so the choice is kept until anything that it rests on changes."""
+    """Choosing them is slow, so the choice is kept until anything that it rests on changes."""
     bearing = sorted(item for item in environ.items() if _BEARING.search(item[0]))
     key = hashlib.sha256(ascii([__version__, gethostname(), python, allowed, bearing]).encode()).hexdigest()
     path = folder / f"{key[:16]}.cures"

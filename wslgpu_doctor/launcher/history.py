@@ -38,7 +38,7 @@ class History:
 
     @classmethod
     def of(cls, command: Sequence[str], folder: Path) -> "History":
-        """Other arguments make no other command."""
+        """The arguments after the script are ignored."""
         key = os.fsencode("\0".join([os.getcwd(), *program_words(command)]))
         return cls(folder / hashlib.sha256(key).hexdigest()[:16])
 

@@ -47,7 +47,7 @@ def _rows(history: History, environ: Mapping[str, str]) -> Iterator[tuple[str, s
     elif name:
         proof = (
             f": imports ready in {max(value[0], 0.1):.1f} s; a plain start took {value[1]:.1f} s"
-            if name == "gain" and value[1]
+            if name == "gain" and value[1] and float(value[2]) > 0
             else ""
         )
         yield "Last start", f"from a spare{proof}"

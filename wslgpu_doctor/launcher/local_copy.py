@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _MARGIN_BYTES = 2 << 30
 
 
 def remote_models(history: History, environ: Mapping[str, str]) -> list[Path]:
-    """The hub's folders alone: a variable leads to those, where any other path stands in the program."""
+    """Only the hub's models: HF_HUB_CACHE can redirect those, while any other path is written in the program."""
     models = {Path(found[1]) for path in model_files(history) if (found := re.match(r"(.*/models--[^/]+)/", path))}
     return sorted(model for model in models if _is_remote(model, environ))
 
@@ -39,16 +40,25 @@ def local_copy(history: History, environ: Mapping[str, str], say: Callable[[str]
             continue
         say(f"copying {binary_size(size)} to {folder}, once")
         record_caches([Filled(kind="folder", path=abbreviated(folder, environ))], environ)
-        # Under another name, so that a copy that is cut short is never used.
-        partial = shutil.copytree(model, folder / f".{os.getpid()}", symlinks=True)
-        (folder / model.name).unlink(missing_ok=True)
-        Path(partial).rename(folder / model.name)
+        try:
+            _copy(model, folder)
+        except OSError:
+            say(f"{model.name} could not be copied, so it is read where it is")
+            continue
         if not (folder / ".origin").exists():
             (folder / ".origin").symlink_to(model.parent)
     for entry in (folder / ".origin").resolve().glob("*--*"):
         if not os.path.lexists(folder / entry.name):
             (folder / entry.name).symlink_to(entry)
     return {"HF_HUB_CACHE": str(folder)} if (folder / ".origin").exists() else {}
+
+
+def _copy(model: Path, folder: Path) -> None:
+    """Under another name at first, so that a copy that is cut short is never used."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        partial = shutil.copytree(model, Path(scratch, model.name), symlinks=True)
+        (folder / model.name).unlink(missing_ok=True)
+        partial.rename(folder / model.name)
 
 
 def _is_remote(path: Path, environ: Mapping[str, str]) -> bool:

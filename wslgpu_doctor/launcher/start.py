@@ -18,7 +18,6 @@ from wslgpu_doctor.system.native import launching
 
 IDLE = "WSLGPU_DOCTOR_SPARE_SECONDS"
 _IDLE_SECONDS = 1800
-_HEAD_START_SECONDS = 0.4
 # Set by CI services, and by Slurm, PBS, LSF, Grid Engine and HTCondor.
 _UNATTENDED = (
     "CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID",
@@ -45,7 +44,7 @@ def run(command: Sequence[str], allow: Collection[str], launched: float, say: Ca
             environ |= cures_for(history, python, environ, say)
             beside = partial(_accompany, history, command, dict(environ))
             why_not = why_not or _why_no_spare(environ, idle_seconds, history.texts("allow"))
-            # The hook has the later word.
+            # The default reason. The program's Python replaces it if the hook loads.
             history.add(plain=why_not or "no Python 3.7 or later got the PYTHONPATH that `run` gave the command")
             if not why_not:
                 settings = os.fsencode(
@@ -108,8 +107,6 @@ def _accompany(history: History, command: Sequence[str], environ: Mapping[str, s
     from wslgpu_doctor.launcher.prefetch import read_ahead
 
     read_ahead(history, command)
-    # On few cores, the imports below would slow the spare as it takes over.
-    time.sleep(_HEAD_START_SECONDS)
     from wslgpu_doctor.launcher.companion import accompany
 
     accompany(pid, history, command, environ)

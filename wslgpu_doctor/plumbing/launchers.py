@@ -7,7 +7,12 @@ PYTHON = re.compile(r"python[\d.]*t?")
 # Each starts the command that follows it, in an environment of its choice.
 WRAPPERS = ("uv", "uvx", "poetry", "pdm", "hatch", "pipenv", "pixi", "conda", "mamba", "micromamba", "env")
 SHELLS = ("sh", "bash", "zsh", "dash")
-_LAUNCHERS = (*WRAPPERS, *SHELLS, "py", "pythonw", "cmd", "powershell", "pwsh")
+_LAUNCHERS = (
+    *WRAPPERS, *SHELLS, "py", "pythonw", "cmd", "powershell", "pwsh", "torchrun", "accelerate", "deepspeed", "mpirun",
+    "srun", "nice", "nohup", "time", "timeout",
+)  # fmt: skip
+# A launcher's subcommand, or the seconds of `timeout`.
+_INTERMEDIATE = re.compile(r"(?i)run|launch|/c|\d[\d.]*[smhd]?")
 
 
 def program_name(path: str) -> str:
@@ -24,7 +29,7 @@ def program_words(command: Sequence[str]) -> list[str]:
         if re.match(r"\w+=", word) and previous != "-c":
             continue
         words.append(word)
-        is_launcher = PYTHON.fullmatch(name) or name in _LAUNCHERS or (previous and word.lower() in ("run", "/c"))
+        is_launcher = PYTHON.fullmatch(name) or name in _LAUNCHERS or (previous and _INTERMEDIATE.fullmatch(word))
         # The word after an option may be that option's value.
         goes_on = (
             is_launcher

@@ -73,6 +73,14 @@ def out_of_reach(processes: Iterable[psutil.Process]) -> str | None:
     return None
 
 
+def with_descendants(pid: int) -> list[psutil.Process]:
+    """Empty once it has ended."""
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        return [root, *root.children(recursive=True)]
+    return []
+
+
 def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -27,7 +27,7 @@ class Polling:
         self._processor: tuple[int, float, float] | None = None
 
     def output(self, last_output: float, now: float) -> bool:
-        """Only output beside a silence can bound a stall."""
+        """Notes output just before or after a silence, since only that marks a stall's start or end."""
         previous, self.last_output = self.last_output, max(last_output, self.last_output)
         broke_silence = self.last_output - previous >= SILENCE_SECONDS
         if self._marked < self.last_output and (broke_silence or now - self.last_output >= SILENCE_SECONDS / 2):

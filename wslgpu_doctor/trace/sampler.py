@@ -45,13 +45,13 @@ class Sampler:
         self,
         pid: int,
         compiling: Callable[[str], bool],
-        spare_stacks: Callable[[Activity], Sequence[ThreadStack]] = lambda _: (),
+        fallback_stacks: Callable[[Activity], Sequence[ThreadStack]] = lambda _: (),
     ) -> None:
-        """`spare_stacks` is asked where py-spy fails."""
+        """`fallback_stacks` is asked where py-spy fails."""
         self.pid = pid
         self._meter = native.activity.ActivityMeter(pid)
         self._compiling = compiling
-        self._spare_stacks = spare_stacks
+        self._fallback_stacks = fallback_stacks
         self._spy = PySpy()
         self._tries_left = _FIRST_TRIES
         self._python_failure: NoStacks | None = None
@@ -82,7 +82,7 @@ class Sampler:
         files = native.mappings.mapped_files(self.pid)
         snapshot = replace(
             snapshot,
-            stacks=tuple(self._spare_stacks(snapshot.activity) if stacks is None else stacks),
+            stacks=tuple(self._fallback_stacks(snapshot.activity) if stacks is None else stacks),
             jit_compiler_mapped="ptx-compiler" in map(family, files),
             commands=commands_around(self.pid, snapshot.activity),
         )

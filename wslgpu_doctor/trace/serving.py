@@ -14,6 +14,7 @@ from wslgpu_doctor.causes.imports import IMPORT
 from wslgpu_doctor.model import ThreadStack
 from wslgpu_doctor.plumbing.launchers import PYTHON, program_name
 from wslgpu_doctor.system import native
+from wslgpu_doctor.system.process_family import with_descendants
 from wslgpu_doctor.trace.readiness import Readiness
 from wslgpu_doctor.trace.recording import Sample
 from wslgpu_doctor.trace.stacks import NoStacks, PySpy
@@ -56,7 +57,7 @@ class Serving:
         sockets = native.sockets.Sockets()
         found = self._readiness.new_listeners(sockets).items()
         ports = {name: port for name, port in found if self._port in (None, port)}
-        family = _family(root) if ports else []
+        family = with_descendants(root) if ports else []
         # Docker listens for a container, so a port that the user names need not be the program's own.
         owners = [each for each in family if ports.keys() & sockets.owned_by(each.pid)]
         # The kernel's table of sockets takes long to read on a large machine.
@@ -106,12 +107,6 @@ class Serving:
             self._takes_requests |= in_python if _is_python(owner) else accepts_native
         if lines != self._own_lines:
             self._own_lines, self._rested = lines, now
-
-
-def _family(root: int) -> list[psutil.Process]:
-    with contextlib.suppress(psutil.Error):
-        return [psutil.Process(root), *psutil.Process(root).children(recursive=True)]
-    return []
 
 
 def _use_of(family: Sequence[psutil.Process], now: float) -> _Use:

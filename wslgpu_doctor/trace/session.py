@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from wslgpu_doctor.model import Evidence
 from wslgpu_doctor.plumbing.errors import DoctorError
-from wslgpu_doctor.plumbing.launchers import program_name
+from wslgpu_doctor.plumbing.launchers import PYTHON, WRAPPERS, program_name
 from wslgpu_doctor.plumbing.progress import Progress
 from wslgpu_doctor.plumbing.units import duration
 from wslgpu_doctor.system.process_family import REMOTE_CLIENTS
@@ -23,7 +23,7 @@ from wslgpu_doctor.trace.targets import Launched
 
 _WORKERS = 6
 _TEST_RUNNERS = ("pytest", "py.test", "unittest", "tox", "nox")
-_LAUNCHER = re.compile(r"python[\d.]*t?|uvx?|poetry|pdm|hatch|pipenv|pixi|conda|coverage|env")
+_LAUNCHER = re.compile("|".join([PYTHON.pattern, *WRAPPERS, "py", "coverage"]))
 
 
 class Options(NamedTuple):

@@ -6,7 +6,7 @@ from wslgpu_doctor.system.user_files import OpenFile
 from wslgpu_doctor.trace.targets import Launched
 from wslgpu_doctor.trace.watch import Watch
 
-# A file that stands still for this long is not being saved in the background. The thread that the hook holds has it.
+# A file that is unchanged for this long belongs to the thread that the hook holds, which must go on to close it.
 _STILL_SECONDS = 5
 _LINE_SECONDS = 0.25
 

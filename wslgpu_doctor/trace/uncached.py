@@ -13,7 +13,7 @@ from wslgpu_doctor.trace.later_compiling import COMPILING
 from wslgpu_doctor.trace.spans import Span
 from wslgpu_doctor.trace.watch import Watch
 
-# No cache is read in the same calls that these are seen by.
+# Seeing one of these proves a cache miss.
 _NEVER_A_HIT = (PTX_JIT, DOWNLOAD, PACKAGE_INSTALL, NO_BYTECODE)
 
 

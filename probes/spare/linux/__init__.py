@@ -28,7 +28,7 @@ _NAMESPACES = ("mnt", "net", "pid", "ipc", "uts", "user")
 _GPU_DEVICES = ("/dev/nvidia", "/dev/dxg", "/dev/kfd")
 _LISTENING = b"0A"
 # Fields of /proc/PID/stat, counted from the one after the name.
-_STATE, _TERMINAL, _FOREGROUND, _ARGUMENTS = 0, 4, 5, 45
+_TERMINAL, _FOREGROUND, _ARGUMENTS = 4, 5, 45
 
 
 def is_special(path: str) -> bool:
