@@ -154,3 +154,12 @@ ASLEEP = Activity(wait="sleep")
 )
 def test_each_cause_is_known_by_its_signs(found, cause, subject):
     assert (found().cause.name, found().subject, found().location) == (cause, subject, "serve.py:9")
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "compiles"), [("compiler.py", "compile_extra", True), ("caching.py", "Cache.load_overload", False)]
+)
+def test_numba_reading_its_cache_is_not_compiling(file, name, compiles):
+    frames = (Frame(name, f"{SITE}/numba/core/{file}"), Frame("compile", f"{SITE}/numba/core/dispatcher.py"))
+    found = attribute(ProcessSnapshot(1, Activity(), (ThreadStack((*frames, Frame("<module>", "train.py"))),)))
+    assert (found.cause.name == "kernel-compile") == compiles

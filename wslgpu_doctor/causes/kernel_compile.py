@@ -24,8 +24,11 @@ KERNEL_COMPILE = Cause(
             frame=r"/triton/(compiler/compiler|runtime/build)\.py|/triton/runtime/jit\.py:_do_compile", subject="Triton"
         ),
         ProcessPattern(frame=r"/cupy/cuda/compiler\.py:_?compile", subject="CuPy"),
+        # It reads its cache inside the same calls.
         ProcessPattern(
-            frame=r"/numba(_cuda)?/.*(dispatcher|compiler|ufuncbuilder|dufunc)\.py:_?compile", subject="Numba"
+            frame=r"\A(?![\s\S]*/caching\.py:load_overload)"
+            r"[\s\S]*/numba(_cuda)?/.*(dispatcher|compiler|ufuncbuilder|dufunc)\.py:_?compile",
+            subject="Numba",
         ),
         ProcessPattern(native="/(lib)?nvinfer", busy=True, subject="TensorRT", confidence="likely"),
         ProcessPattern(native="/(lib)?nvrtc", subject="NVRTC"),
