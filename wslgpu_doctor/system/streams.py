@@ -98,7 +98,9 @@ class Stream:
         whole, ends_line, rest = (self._open_line + data).rpartition(b"\n")
         self._open_line = rest[-4096:]
         if ends_line:
-            self._listener.lines.append((self.last_output, whole))
+            # The more writes are waiting, the less is kept of each, so that a flood takes no memory.
+            lines = self._listener.lines
+            lines.append((self.last_output, whole[-_KEPT_BYTES // (len(lines) + 1) :]))
             self._listener.line_ended()
 
     def _chunks(self) -> Iterator[bytes]:
