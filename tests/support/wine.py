@@ -21,6 +21,7 @@ SOURCES = Path(__file__).parent
 COMPILER = "x86_64-w64-mingw32-gcc"
 # .ci/windows made the prefix for this user.
 USER = "Taro 山田"
+HUNG = "Hung under Wine:"
 TOOL, TENSORFLOW, TORCH = (BUILT / name / "python.exe" for name in ("tool", "tensorflow", "torch"))
 
 
@@ -99,7 +100,7 @@ class Wine(Doctor):
                 has_ended = process.poll() is not None
                 if time.monotonic() > deadline:
                     process.kill()
-                    pytest.fail(f"{command} has not ended in {timeout} s, and has printed {output}")
+                    pytest.fail(f"{HUNG} {command} has run for {timeout} s, and has printed {output}")
         texts = (each.decode(encoding, "backslashreplace").replace("\r\n", "\n") for each in output)
         return subprocess.CompletedProcess(command, process.returncode, *texts)
 

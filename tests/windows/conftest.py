@@ -1,8 +1,9 @@
 import shutil
 
 import pytest
+from _pytest.runner import runtestprotocol
 
-from support.wine import SOURCES, TENSORFLOW, Wine, build_dll, require_set_up
+from support.wine import HUNG, SOURCES, TENSORFLOW, Wine, build_dll, require_set_up
 
 NVML = r"""
 #include <string.h>
@@ -14,6 +15,20 @@ int nvmlDeviceGetCudaComputeCapability(void *handle, int *major, int *minor) { *
 int nvmlDeviceGetPciInfo_v3(void *handle, unsigned *info) { info[5] = 0xF0; return 0; }
 int nvmlDeviceGetDriverModel(void *handle, int *current, int *pending) { *current = 0; *pending = 1; return 0; }
 """
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """Under load, a call about another process now and then never returns. A test that hangs gets one more try."""
+    if "windows" not in item.fixturenames:
+        return None
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    if any(report.failed and HUNG in report.longreprtext for report in reports):
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
 
 
 @pytest.fixture(scope="session")

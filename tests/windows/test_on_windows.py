@@ -27,7 +27,7 @@ def test_they_pass(windows, name):
     options = {
         "command": ["wine", TOOL, "-m", "pytest", "-q", "-rfEs", "--tb=short"],
         "env": variables,
-        "timeout": 2400,
+        "timeout": 1200,
     }
     run = windows(file, **options)
     # Under load, Wine now and then loses a process for good. A fault of the tool's would come again.

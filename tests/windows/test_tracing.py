@@ -38,7 +38,7 @@ print(torch.load("model.pt", weights_only=True))
 
 def traced(windows, *arguments, **options):
     saved = windows.profile / "trace.json"
-    run = windows(arguments[0], "-o", saved, *arguments[1:], timeout=900, **options)
+    run = windows(arguments[0], "-o", saved, *arguments[1:], timeout=500, **options)
     assert run.returncode == 0, run.stderr
     return json.loads(saved.read_text(encoding="utf-8"))
 
@@ -96,6 +96,6 @@ def test_a_spare_gives_a_real_frameworks_result(windows, venv, python, source):
         "while any(map(start(*tool, '--list').count, ('importing', 'comes when'))): time.sleep(2)\n"
         "print(json.dumps([first, start(*tool, '--', *command), start(*tool, '--list', '--stop')]))"
     )
-    first, served, listing = windows.python(driving, python, write(venv / "main.py", source), timeout=900)
+    first, served, listing = windows.python(driving, python, write(venv / "main.py", source), timeout=500)
     assert "Last start  from a spare" in listing, listing
     assert served == first and re.search(r"\d\.\d{4}", served)
