@@ -54,7 +54,8 @@ def _model_file(snapshot: ProcessSnapshot) -> str | None:
 
 
 def _model_name(path: str) -> str:
-    hub = re.search(r"/models--([^/]+)/", path := path.replace("\\", "/"))
+    path = path.replace("\\", "/")
+    hub = re.search(r"/models--([^/]+)/", path)
     return hub[1].replace("--", "/") if hub else "Ollama's model" if _OLLAMA in path else PurePosixPath(path).name
 
 

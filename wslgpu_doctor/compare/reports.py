@@ -75,7 +75,9 @@ def _by_cause(a: Report, b: Report) -> list[Row]:
 def _name(cause: str | None, shares: list[Share]) -> str:
     """A row may be named for its subject, which need not be the same on both sides."""
     names = [share.name for share in shares if share.cause == cause]
-    return next((each.doing for each in CAUSES if each.name == cause and names[0] != names[-1]), names[0])
+    if names[0] == names[-1]:
+        return names[0]
+    return next((each.doing for each in CAUSES if each.name == cause), names[0])
 
 
 def _of_cause(report: Report, share: Share | None) -> Reading:

@@ -46,7 +46,8 @@ def attach(pid: int, seconds: float | None, environ: Mapping[str, str]) -> Evide
     if not 0 < seconds <= _LONGEST_SECONDS:
         raise DoctorError(f"--seconds takes a number above 0 and up to {_LONGEST_SECONDS}, not {seconds:g}")
     command, theirs = _describe(pid)
-    if pid != (pid := native.identity.interpreter_of(pid)):
+    if (interpreter := native.identity.interpreter_of(pid)) != pid:
+        pid = interpreter
         command, theirs = _describe(pid)
     is_path = _paths_of(pid)
     with ThreadPoolExecutor() as pool:

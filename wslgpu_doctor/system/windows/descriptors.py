@@ -20,6 +20,7 @@ _THIS_PROCESS, _DISK_FILE, _WRITE_DATA = -1, 1, 0x2
 # Handles are multiples of four. Where their count is not known, as under Wine, a gap this long ends the search.
 _LONGEST_GAP, _HIGHEST_HANDLE, _INVALID_HANDLE = 2048, 1 << 20, 6
 _PATIENCE_SECONDS = 2
+# The driver's folders hold nothing of the user's, and a file left open there would put a stop off for ever.
 _DRIVERS_OWN = re.compile(r"(?i)\\(ProgramData|AppData\\\w+)\\NVIDIA( Corporation)?\\")
 
 _duplicate = function("kernel32", "DuplicateHandle", BOOL, *[HANDLE] * 3, LPVOID, DWORD, BOOL, DWORD, checked=False)
