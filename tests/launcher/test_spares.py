@@ -215,6 +215,14 @@ def test_a_spare_never_holds_the_gpu(project):
     assert (done.stdout, project.spare(), "import heavy opens the GPU" in project.notes) == ("done\n", None, True)
 
 
+@pytest.mark.parametrize(("forbidden", "count"), [("", 1), ("1", 0)])
+def test_the_hand_over_keeps_its_bytecode_unless_that_is_forbidden(project, tmp_path, forbidden, count):
+    """The program's Python may not be the tool's, and would compile it at every start."""
+    project.doctor.environ |= {"PYTHONPYCACHEPREFIX": tmp_path / "bytecode", "PYTHONDONTWRITEBYTECODE": forbidden}
+    assert project.learn(*MAIN)
+    assert len(list(tmp_path.glob("bytecode/**/spare/handover.*.pyc"))) == count
+
+
 def test_nothing_secret_is_stored_and_all_is_private(project, home):
     secret = "hf_kq7Vz2mXw9Rt4LbN8sYdQ"
     project.write(

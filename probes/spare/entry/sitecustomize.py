@@ -59,7 +59,7 @@ def _serve(probes, settings):  # type: ignore[no-untyped-def]
     site = sys.modules["site"]
     if site.ENABLE_USER_SITE:
         site.execusercustomize()
-    state = set(sys.modules), dict(sys.path_importer_cache), sys.path[:], sys.dont_write_bytecode
+    state = set(sys.modules), dict(sys.path_importer_cache), sys.path[:]
 
     def forget():  # type: ignore[no-untyped-def]
         """The program finds the imports as they were. It may have modules of its own by these names."""
@@ -69,11 +69,10 @@ def _serve(probes, settings):  # type: ignore[no-untyped-def]
                 vars(sys.modules[parent]).pop(child, None)
         sys.path_importer_cache.clear()
         sys.path_importer_cache.update(state[1])
-        sys.path[:], sys.dont_write_bytecode = state[2:]
+        sys.path[:] = state[2]
 
-    # Our imports must not find a json.py of the user's, and our bytecode does not belong in the tool's installation.
+    # Our imports must not find a json.py of the user's.
     sys.path.sort(key=lambda entry: not entry.startswith(os.path.dirname(os.__file__)))
-    sys.dont_write_bytecode = True
     sys.modules["_wslgpu_doctor"] = package = type(sys)("_wslgpu_doctor")
     package.__path__ = [probes]
     try:
