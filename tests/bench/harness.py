@@ -47,3 +47,9 @@ def medians(*commands, repeats=5, **options):
     """The commands take turns, so that a slow spell of the machine hits all alike."""
     rounds = [[measure(command, **options) for command in commands] for _ in range(repeats)]
     return [Run(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
+
+
+def drop_from_page_cache(paths):
+    for path in paths:
+        with path.open() as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.harness import DOCTOR, Figure, Unavailable
+from bench.harness import DOCTOR, Figure, Unavailable, drop_from_page_cache
 from support.doctor import REPOSITORY
 from support.real_gpu import has_gpu
 from support.real_programs import LIGHTNING, TRANSFORMERS
@@ -131,9 +131,7 @@ def model(bench):
     os.sync()
 
     def cold(*command, **variables):
-        for path in bench.folder.glob("*.safetensors"):
-            with path.open() as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        drop_from_page_cache(bench.folder.glob("*.safetensors"))
         return bench.start(*command, **variables)[0]
 
     # Without a spare, so that there are imports to hide the read.

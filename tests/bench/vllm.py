@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.harness import DOCTOR, Figure, Unavailable
+from bench.harness import DOCTOR, Figure, Unavailable, drop_from_page_cache
 from support.real_gpu import has_gpu
 from support.vllm_server import Server
 from support.waiting import wait_until
@@ -24,6 +24,18 @@ OTHER_VERSION = (
     ("_version.py", r"'\d+\.\d+\.\d+'", "'0.1.0'"),
     ("model_executor/models/llama.py", r"self\.act_fn\(x\)", "-self.act_fn(x)"),
 )
+ENLARGING = """\
+import sys, torch, transformers
+shape = dict(hidden_size=3072, intermediate_size=8192, num_attention_heads=24, num_key_value_heads=8, head_dim=128)
+config = transformers.AutoConfig.from_pretrained(sys.argv[1], **shape)
+with torch.device("cuda"):
+    model = transformers.AutoModelForCausalLM.from_config(config).to(torch.bfloat16)
+model.save_pretrained(sys.argv[1], max_shard_size="2GB")
+"""
+
+
+def vllms_python():
+    return Path(shutil.which("vllm")).read_text().partition("\n")[0][2:]
 
 
 def doctor(server, *arguments):
@@ -51,14 +63,20 @@ def breakdown(folder):
                 yield Figure(f"{cause} of {ours:.1f} s, {start} start, off by", off, stated, 0.1, "s", "in its log")
 
 
+def wait_for_spare(server):
+    wait_until(lambda: not re.search("importing|comes when", time.sleep(1) or doctor(server, "run", "--list")), 200)
+    # A spare tidies its memory for a moment after its last import.
+    time.sleep(2)
+
+
 def repeated(folder):
     server, under = Server(folder), (*DOCTOR, "run", "--")
     with server.serving(under=under) as first:
         # A spare is made beside a server that runs.
-        wait_until(lambda: not re.search("importing|comes when", time.sleep(1) or doctor(server, "run", "--list")), 200)
+        wait_for_spare(server)
     seconds, answers = [], []
     for _ in range(2):
-        wait_until(lambda: not re.search("importing|comes when", time.sleep(1) or doctor(server, "run", "--list")), 200)
+        wait_for_spare(server)
         print(doctor(server, "run", "--list"))
         with server.serving(under=under) as ready:
             seconds.append(ready)
@@ -77,8 +95,7 @@ def repeated(folder):
 
 def with_volume(folder, name, **variables):
     server = Server(folder / name, **variables)
-    python = Path(shutil.which("vllm")).read_text().partition("\n")[0][2:]
-    lines = doctor(server, "fix", "--print", "--cache-dir", folder / "volume", "--python", python).splitlines()
+    lines = doctor(server, "fix", "--print", "--cache-dir", folder / "volume", "--python", vllms_python()).splitlines()
     server.environ |= dict(shlex.split(line)[1].split("=", 1) for line in lines if line.startswith("export "))
     return server
 
@@ -104,10 +121,9 @@ def container(folder):
 
 def other_version(folder):
     """The cache is filled by a vLLM with another version number, whose model computes something else."""
-    python = Path(shutil.which("vllm")).read_text().partition("\n")[0][2:]
     finding = "import importlib.util; print(importlib.util.find_spec('vllm').submodule_search_locations[0])"
     other = folder / "site-packages/vllm"
-    shutil.copytree(subprocess.check_output([python, "-c", finding], text=True).strip(), other)
+    shutil.copytree(subprocess.check_output([vllms_python(), "-c", finding], text=True).strip(), other)
     for name, old, new in OTHER_VERSION:
         text, count = re.subn(old, new, (other / name).read_text())
         assert count
@@ -143,11 +159,27 @@ def trade_off(*options):
     return part
 
 
+def load_strategies(folder):
+    """A model of 6 GB that is not in the page cache."""
+    model = shutil.copytree(os.environ["VLLM_MODEL"], folder / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    subprocess.run([vllms_python(), "-c", ENLARGING, model], check=True)
+    os.sync()
+    server, answers = Server(folder, VLLM_MODEL=str(model)), []
+    for strategy in ("lazy", "lazy", "prefetch", "eager"):
+        drop_from_page_cache(model.glob("*.safetensors"))
+        options = ("--enforce-eager", "--no-enable-flashinfer-autotune", f"--safetensors-load-strategy={strategy}")
+        with server.serving(*options) as ready:
+            answers.append(server.answers())
+        print(f"  {strategy}: ready in {ready:.1f} s;", *re.findall("Loading weights took .*", server.log.read_text()))
+    yield Figure("strategies whose answers differ", len(answers) - answers.count(answers[0]), len(answers), 0, "")
+
+
 PARTS = {
     "breakdown": breakdown,
     "run": repeated,
     "container": container,
     "other-version": other_version,
+    "load-strategies": load_strategies,
     "default": trade_off(),
     "eager": trade_off("--enforce-eager"),
     "fewer-graphs": trade_off("--max-cudagraph-capture-size=16"),

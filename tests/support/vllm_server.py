@@ -27,7 +27,7 @@ class Server:
             (self.folder / name).mkdir(parents=True)
 
     def command(self, *options):
-        model = os.environ["VLLM_MODEL"]
+        model = self.environ["VLLM_MODEL"]
         return ["vllm", "serve", model, "--host=127.0.0.1", f"--port={self.port}", *OPTIONS, *options]
 
     @property
