@@ -13,6 +13,7 @@ _LOADED = "loading (?:model )?(?:weights )?took"
 _VERSION = r"(?P<version>\d{1,3}\.\d{1,3}\.\d{1,3})?"
 # docs/benchmarks.md has these figures.
 _FEWER_GRAPHS = "With a small model, that cut the capture from 4 s to 1 s, and served 64 clients half as fast."
+_ON_A_MOUNT = "If the model is on a network mount and fits in free memory, pass --safetensors-load-strategy"
 _EAGER = Remedy(
     label="Meanwhile",
     text="For short runs, pass --enforce-eager. With a small model, that took a quarter off the start, "
@@ -99,8 +100,8 @@ _WEIGHTS = CauseRecord(
     (ProcessPattern(frame="/vllm/.*/model_loader/.*:load_weights"),),
     advice=(
         by_release(
-            ("0.18", "If the model fits in free memory, pass --safetensors-load-strategy prefetch."),
-            ("0.10.2", "If the model fits in free memory, pass --safetensors-load-strategy eager."),
+            ("0.18", f"{_ON_A_MOUNT} prefetch. From a local disk, that gained nothing."),
+            ("0.10.2", f"{_ON_A_MOUNT} eager. From a local disk, that took three times as long."),
             label="Also",
         ),
     ),
