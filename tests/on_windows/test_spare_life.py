@@ -70,10 +70,24 @@ def test_stop_lets_go_of_everything(waiting):
 def test_killing_the_command_ends_the_program(waiting):
     with waiting.start([*waiting.tool, "run", "--", "python", "main.py"]) as tool:
         tool.stdout.readline()
-        [launcher] = psutil.Process(tool.pid).children()
+        [launcher] = [each for each in psutil.Process(tool.pid).children() if "main.py" in each.cmdline()]
         launcher.kill()
         assert tool.stdout.read() == b""
     assert b"Last start  from a spare" in waiting.doctor("run", "--list")[1]
+
+
+def test_the_command_ends_with_its_program_though_the_process_beside_it_is_stuck(project):
+    project.write({"main.py": "input(); raise SystemExit(7)"})
+    with project.start([*project.tool, "run", "--", "python", "main.py"]) as tool:
+        wait_until(lambda: b"python main.py" in project.doctor("run", "--list")[1])
+        beside = [each for each in project.processes() if "-Ic" in each.cmdline()]
+        for process in beside:
+            process.suspend()
+        # It may have been caught with the program paused.
+        for process in (each for each in project.processes() if "main.py" in each.cmdline()):
+            process.resume()
+        assert (tool.communicate(b"\n", timeout=120), tool.returncode) == ((b"", b""), 7)
+    assert beside and all(each.is_running() for each in beside)
 
 
 def test_a_client_without_the_word_gets_nothing(waiting):

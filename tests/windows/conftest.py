@@ -18,7 +18,7 @@ int nvmlDeviceGetDriverModel(void *handle, int *current, int *pending) { *curren
 
 
 def pytest_runtest_protocol(item, nextitem):
-    """Under load, `run` has hung in a wait inside Wine. A test that hangs gets one more try."""
+    """Under load, a call about another process may never return from Wine. A test that hangs gets one more try."""
     if "windows" not in item.fixturenames:
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)

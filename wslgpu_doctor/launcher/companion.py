@@ -51,7 +51,8 @@ def accompany(pid: int, history: History, command: Sequence[str], environ: Mappi
             if compiles and cache_time != (cache_time := _cache_time(environ)):
                 rescue = threading.Thread(target=_warm_beside, args=(member, environ))
                 rescue.start()
-        time.sleep(min(max(_TICK_SECONDS[0], age / 50), _TICK_SECONDS[1]))
+        with contextlib.suppress(psutil.TimeoutExpired):
+            program.wait(min(max(_TICK_SECONDS[0], age / 50), _TICK_SECONDS[1]))
     # It stops its workers when the program has ended.
     if rescue.is_alive():
         rescue.join()

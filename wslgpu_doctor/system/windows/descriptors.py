@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from wslgpu_doctor.system.windows.win32 import close_handle, function, opened_process, path_of_file, pausing
+from wslgpu_doctor.system.windows.win32 import close_handle, function, opened_process, path_of_file
 
 _DUPLICATE_HANDLES, _SAME_ACCESS = 0x40, 0x2
 _THIS_PROCESS, _DISK_FILE, _WRITE_DATA = -1, 1, 0x2
@@ -47,7 +47,7 @@ def open_files(pid: int) -> list[File] | None:
 
     # A question about a pipe can block while another call waits on it.
     reader = threading.Thread(target=read, daemon=True)
-    with pausing, contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         try:
             process.suspend()

@@ -7,15 +7,15 @@ import re
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes.wintypes import INT, LPCWSTR, LPVOID, LPWSTR
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from wslgpu_doctor.plumbing.errors import DoctorError
 from wslgpu_doctor.system.windows.folders import home_of
-from wslgpu_doctor.system.windows.win32 import function, pausing
+from wslgpu_doctor.system.windows.win32 import function
 
 if TYPE_CHECKING:
     import socket
@@ -27,6 +27,8 @@ PRIVATE_FILE = os.O_BINARY
 _BLOCK_BYTES = 1 << 20
 # Windows tries for seconds where nothing listens.
 _CONNECTING_SECONDS = 0.25
+_BESIDE = "import pickle, sys; file = sys.stdin.buffer; sys.path[:] = pickle.load(file); pickle.load(file)()"
+_PARTING_SECONDS = 2
 
 _own_command_line = function("kernel32", "GetCommandLineW", LPCWSTR)
 _free = function("kernel32", "LocalFree", LPVOID, LPVOID, checked=False)
@@ -119,13 +121,31 @@ def become(command: Sequence[str], environ: Mapping[str, str], beside: Callable[
     for number in (signal.SIGINT, signal.SIGBREAK):
         signal.signal(number, lambda *_: None)
     program = start(command, environ, "run")
-    # The streams are the program's, so a fault in the tool must not show there.
-    threading.excepthook = lambda _: None
-    if beside:
-        threading.Thread(target=beside, args=[program.pid], daemon=True).start()
-    status = program.wait()
-    pausing.acquire()
-    exit_as(status)
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        if beside:
+            companion = _leave_beside(partial(beside, program.pid))
+            program.wait()
+            # It holds the working folder, which the next command may want to delete.
+            companion.wait(_PARTING_SECONDS)
+    exit_as(program.wait())
+
+
+def _leave_beside(work: Callable[[], object]) -> "subprocess.Popen[bytes]":
+    """Not in a thread: psutil holds the GIL while it asks about a process, and could then block the exit."""
+    import pickle
+
+    process = subprocess.Popen(
+        [sys.executable, "-Ic", _BESIDE],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        # A hidden console of its own keeps the program's Ctrl-C away.
+        creationflags=subprocess.CREATE_NO_WINDOW,
+    )
+    assert process.stdin
+    with process.stdin as pipe:
+        pipe.write(pickle.dumps(sys.path) + pickle.dumps(work))
+    return process
 
 
 def exit_as(status: int) -> NoReturn:

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import threading
 from collections.abc import Callable, Iterator
 from ctypes import wintypes
 from typing import Any
@@ -12,8 +11,6 @@ LONGEST_PATH = 32768
 # The rights to ask about a process, and to read its memory.
 READ_MEMORY = 0x410
 _NAME_AS_OPENED, _WITHOUT_VOLUME = 0x8, 0x4
-# Held while a thread has another process suspended. If the tool ended meanwhile, that one would never go on.
-pausing = threading.Lock()
 
 
 def function(library: str, name: str, result: Any, *arguments: Any, checked: bool = True) -> Callable[..., Any]:
