@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -46,7 +45,7 @@ def processes_on_the_gpu():
 
 @pytest.mark.parametrize("tool", [("trace",), ("trace", "--until-ready"), ("speedup", "--yes")], ids=" ".join)
 def test_files_and_results_are_those_of_a_plain_run(real_doctor, tmp_path, tool):
-    command = [sys.executable, write(tmp_path / "train.py", TRAINING).name, "--hub-login", TOKEN]
+    command = ["python", write(tmp_path / "train.py", TRAINING).name, "--hub-login", TOKEN]
     environ = real_doctor.environment({"SHELL": "/bin/bash"})
     plain = subprocess.run(command, env=environ, cwd=tmp_path, input=ROWS, capture_output=True, text=True, check=True)
     files = snapshot(tmp_path / "out")
@@ -64,7 +63,7 @@ def test_a_server_that_is_stopped_leaves_no_gpu_memory(real_doctor, tmp_path):
         "import os, time, torch; held = torch.ones(2**30, device='cuda'); print(os.getpid(), 'up'); time.sleep(600)"
     )
     server = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {engine!r}], start_new_session=True)"
-    run = real_doctor("trace", "--until-ready", "--ready-on", "up", "--", sys.executable, "-c", server)
+    run = real_doctor("trace", "--until-ready", "--ready-on", "up", "--", "python", "-c", server)
     assert (run.returncode, run.stdout.split()[0].encode() in processes_on_the_gpu()) == (0, False)
     assert not Path(f"/proc/{run.stdout.split()[0]}/fd/0").exists()
 
