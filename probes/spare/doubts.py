@@ -24,6 +24,8 @@ _READ_AT_START = re.compile(rb"PYTHON|LD_|LC_|LANG|TZ$|HOME$|TMPDIR$|MALLOC_|GLI
 # A shell changes these by itself, and many libraries have such a text.
 _BOOKKEEPING = {b"_", b"OLDPWD", b"SHLVL"}
 _DISTINCT_NAME = 8
+# Who sets a variable, where no line of the user's does.
+_UNSEEN = "the program"
 _OPTION = r"\0(--[a-z-]{1,20})(?=[\0=])"
 # The options of a test runner that only choose among the tests of the same files, or say how to report them.
 _SELECTING = re.compile(
@@ -64,7 +66,7 @@ def about_start(plan: Plan, loaded: list[Facts], last: Start, new: Start) -> str
 
 def _depends_on_program(imports: list[Import], summary: Summary, facts: Facts) -> str:
     """For the last of these imports."""
-    varying = {name: "the program" for each in imports for name in each["variables"] if name not in summary["fixed"]}
+    varying = {name: _UNSEEN for each in imports for name in each["variables"] if name not in summary["fixed"]}
     if imports[-1]["late"]:
         varying.update(summary["varying"])
         for package in (ANY, imports[-1]["name"].partition(".")[0], "logging" if facts["logs"] else ANY):
@@ -74,6 +76,8 @@ def _depends_on_program(imports: list[Import], summary: Summary, facts: Facts) -
     if unknown and (facts["read"] or facts["prefixes"] or facts["libraries"]):
         return f"may read a variable that {unknown} sets"
     name = _first_read(varying, [facts])
+    if name and varying[name] == _UNSEEN:
+        return f"reads {os.fsdecode(name)}, which {_UNSEEN} sets and your shell does not"
     return f"reads {os.fsdecode(name)}, which {varying[name]} sets" if name else ""
 
 
@@ -98,10 +102,10 @@ def _changed_arguments(plan: Plan, loaded: list[Facts], old: list[str], new: lis
         kept = [_SELECTING.sub("", "\0".join(["", *words[1:], ""])) for words in (old, new)]
         # Only an option's name is sure to hold no secret.
         options = {*re.findall(_OPTION, kept[0])} ^ {*re.findall(_OPTION, kept[1])}
-        return f"the arguments name other files or options {' '.join(sorted(options))}".strip() * (kept[0] != kept[1])
+        return f"the files or the options have changed: {' '.join(sorted(options))}".rstrip(": ") * (kept[0] != kept[1])
     # What an installed command does before its later imports is not known.
     if old != new and not summary["is_own"] and any(each["late"] for each in plan["imports"][: len(loaded)]):
-        return "the command imports by its arguments, and they have changed"
+        return "the arguments have changed, and the spare held imports that may depend on them"
     return ""
 
 

@@ -60,7 +60,7 @@ def start(settings: str, modules: set[str], forget: Callable[[], None]) -> None:
     # Until the program begins, Ctrl-C has no line of it to show.
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN if on_interrupt == _signal.SIG_IGN else _signal.SIG_DFL)
     try:
-        keeper, answer, detail = _ask(place, now)
+        keeper, answer, detail, now["repeats"] = _ask(place, now)
         if answer != "yes":
             messages.note("plain", detail or "no spare was waiting" + " in this terminal" * bool(system.terminal()))
         # The keeper that is there stays, if this start is bound to fail.
@@ -116,6 +116,7 @@ def _describe(modules: set[str], launched: float, lead: float) -> Start:
         "started": time.time(),
         "pid": os.getpid(),
         "forks": forking.suits(sys.argv),
+        "repeats": None,
         "process": {
             **system.inheritance(),
             "interpreter": [sys.executable, head, sys.path[:], *map(stamps.of_file, files)],
@@ -145,14 +146,14 @@ def _why_no_spare(now: Start) -> str:
 
 
 def _ask(place: str, now: Start) -> Any:
-    """The socket to the keeper, its answer and the detail of that."""
+    """The socket to the keeper, its answer, the detail of that, and whether the arguments are the last ones."""
     keeper = None
     try:
         keeper = connect(place)
         messages.send(keeper.fileno(), "start", now)
     except OSError:
-        return keeper, "gone", None
-    return (keeper, *messages.receive(keeper.fileno()))
+        return keeper, "gone", None, None
+    return (keeper, *messages.receive(keeper.fileno()), None)[:4]
 
 
 def _keep(address: Address, now: Start, served_by: Plan | None, idle: float, forget: Callable[[], None]) -> None:

@@ -10,7 +10,7 @@ import time
 
 from . import doubts, messages
 from .own_system import system
-from .plan import LEAST_WORTH_SECONDS, Learner, seconds_of, with_cost
+from .plan import LEAST_WORTH_SECONDS, Learner, cut, left_out, seconds_of
 from .waiting import Spare
 
 if sys.platform == "win32":
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # Beyond three times its plain time, an import is waiting for something that only the program has.
 _PATIENCE_SECONDS = 10
 _LEARNING_TICK_SECONDS, _TICK_SECONDS = 0.1, 0.5
+_NOTABLE_SECONDS, _NOTABLE_SHARE = 0.3, 0.1
 
 
 class _IsSpare(Exception):
@@ -105,7 +106,7 @@ class Keeper:
 
     def _start_spare(self) -> None:
         if seconds_of(self._plan["imports"]) < LEAST_WORTH_SECONDS:
-            self._end(self._plan["cut"] or "its imports of installed packages take no time to speak of")
+            self._end(left_out(self._plan) or "its imports of installed packages take no time to speak of")
         self._loaded = []
         self._channel.close()
         self._spare, self._channel = self._spares.start(self._last)
@@ -117,8 +118,8 @@ class Keeper:
         plan, index = self._plan, len(self._loaded)
         if refusal:
             # What an import has done cannot be taken back, so a new spare makes the ones before it.
-            plan["refused"], plan["cut"] = plan["imports"][index]["name"], with_cost(refusal, plan["imports"][index:])
-            del plan["imports"][index:]
+            plan["refused"] = plan["imports"][index]["name"]
+            cut(plan, index, refusal)
             self._discard()
             self._start_spare()
         elif index < len(plan["imports"]):
@@ -126,7 +127,7 @@ class Keeper:
             messages.send(self._channel.fileno(), "load", plan["imports"][index], plan["summary"])
         else:
             messages.send(self._channel.fileno(), "hide")
-            messages.note("spare", plan["cut"])
+            messages.note("spare", left_out(plan))
 
     def _take_facts(self) -> str:
         """Waits for the import that is under way. The result is why it must be left to the program, or empty."""
@@ -139,7 +140,7 @@ class Keeper:
         why = doubts.about_import(self._plan, index, detail, self._last) if event == "loaded" else detail or "crashes"
         if not why:
             self._loaded.append(detail)
-        return why and f"import {self._plan['imports'][index]['name']} {why}"
+        return why
 
     def _answer(self, state: str) -> None:
         client = self._address.accept()
@@ -160,29 +161,38 @@ class Keeper:
             client.close()
 
     def _offer(self, client: _socket.socket, new: Start) -> None:
+        repeats = new["arguments"] == self._last["arguments"]
         try:
             why = self._doubt(new)
             was_loading = bool(self._deadline)
             if was_loading and not why:
                 # The program makes the remaining imports itself, which is as quick.
-                why = self._take_facts() or self._doubt(new)
+                name, refusal = self._plan["imports"][len(self._loaded)]["name"], self._take_facts()
+                why = f"import {name} {refusal}" if refusal else self._doubt(new)
         except SyntaxError:
             # That start ends at once, and the one after it can still have the spare.
-            messages.send(client.fileno(), "stay", "its source has a syntax error")
+            messages.send(client.fileno(), "stay", "its source has a syntax error", repeats)
             return
         try:
             if why:
-                messages.send(client.fileno(), "no", why)
+                messages.send(client.fileno(), "no", why, repeats)
                 client.close()
                 return
             if was_loading:
                 messages.send(self._channel.fileno(), "hide")
             self._address.listener.close()
-            messages.send(client.fileno(), "yes", self._plan)
-            serve(client, self._spare, self._channel, new, self._spares.figures)
+            messages.send(client.fileno(), "yes", self._plan, repeats)
+            serve(client, self._spare, self._channel, new, self._spares.figures, self._shortfall(was_loading))
         finally:
             # The new start leaves a keeper of its own.
             self._end(None)
+
+    def _shortfall(self, was_loading: bool) -> str:
+        """Why this start will wait for imports all the same. Empty if it hardly will."""
+        left = self._plan["left"]
+        if left > max(_NOTABLE_SECONDS, _NOTABLE_SHARE * seconds_of(self._plan["imports"])):
+            return f"{left:.1f} s of imports could not be made ahead"
+        return "the spare was still importing" * was_loading
 
     def _doubt(self, new: Start) -> str:
         if not self._spare:

@@ -9,6 +9,7 @@ from .own_system import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import mmap
     from typing import Any
 
 # The tool and the program may have different Pythons.
@@ -24,9 +25,14 @@ def note(name: str, value: object) -> None:
         pass
 
 
-def proof(gain: list[float]) -> str:
-    """The line for the user. Empty where nothing was saved."""
-    ready, plain, saved = gain
+def note_gain(figures: mmap.mmap, shortfall: str) -> str:
+    """The result is the line for the user, which is empty where there is nothing to say."""
+    ready, plain, saved = marshal.loads(figures) if figures[0] else (0, 0, 0)
+    note("gain", [ready, plain, saved])
+    if shortfall:
+        line = f"saved {max(saved, 0):.1f} s; {shortfall}"
+        note("shortfall", line)
+        return line
     return f"imports ready in {max(ready, 0.1):.1f} s; a plain start took {plain:.1f} s" if plain and saved > 0 else ""
 
 

@@ -13,8 +13,9 @@ _MOST_SPARES = 3
 
 
 def socket_path(history: str, program: tuple[str, str]) -> str:
-    """One command may start several Pythons, and machines may share a home folder."""
-    text = os.fsencode(f"{_socket.gethostname()} {program} {sys.executable} {system.terminal()}")
+    """One command may start several Pythons, machines may share a home folder, and the tool may be upgraded."""
+    tool = stamps.of_file(__file__)
+    text = os.fsencode(f"{_socket.gethostname()} {program} {sys.executable} {system.terminal()} {tool}")
     return f"{history}-{int.from_bytes(text, 'big') % (2**61 - 1):x}.socket"
 
 

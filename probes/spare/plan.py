@@ -22,6 +22,9 @@ LEAST_WORTH_SECONDS = 0.1
 _SOURCES = (".py", ".ini", ".toml", ".cfg")
 # The start is over when it has imported nothing for this long.
 _QUIET_SECONDS = 10
+# An installed command's late imports tie a spare to its arguments. They are worth that from this share of all imports,
+# by whether the start repeated the arguments of the one before.
+_WORTH_A_TIE = {True: 0.2, None: 0.5, False: 0.9}
 
 
 class Learner:
@@ -70,7 +73,7 @@ class Learner:
         if old and old["refused"] in names:
             # Until the next plain start, it is not tried again.
             del plan["imports"][names.index(old["refused"]) :]
-            plan["refused"], plan["cut"] = old["refused"], old["cut"]
+            plan["refused"], plan["cut"], plan["left"] = old["refused"], old["cut"], old["left"]
         # A start that ends early, as with --help or a typing error, is no reason to forget the others.
         return old if old and seconds_of(plan["imports"]) < seconds_of(old["imports"]) / 2 else plan
 
@@ -89,8 +92,7 @@ class Learner:
         ran = (each["file"] if each.get("file") and not each["direct"] else each["place"][0] for each in made)
         files = list(filter(os.path.isfile, dict.fromkeys(ran)))
         outline = Outline(program, path, own, files, self._sources)
-        imports, cut = _ahead([each for each in made if each["kind"] == INSTALLED], outline)
-        return {
+        plan: Plan = {
             "program": program,
             "own": own,
             "files": files,
@@ -98,35 +100,55 @@ class Learner:
             "rewritten": {each["name"] for each in made if each["kind"] == REWRITTEN},
             "summary": outline.summary,
             "neighbours": _neighbours(outline.summary),
-            "imports": imports,
-            "cut": cut,
+            "imports": [each for each in made if each["kind"] == INSTALLED],
+            "cut": "",
+            "left": 0,
             "refused": "",
         }
+        _keep_to_preamble(plan, outline)
+        if not (outline.summary["is_own"] or outline.summary["is_host"] or self._start["forks"]):
+            _untie_from_arguments(plan, self._start["repeats"])
+        return plan
 
 
 def seconds_of(imports: Iterable[Import]) -> float:
     return sum(each["seconds"] for each in imports)
 
 
-def with_cost(reason: str, left: list[Import]) -> str:
-    return f"{reason}, so the program itself spends {seconds_of(left):.1f} s on imports"
+def cut(plan: Plan, index: int, why: str) -> None:
+    """Leaves this import and the later ones to the program. Of several reasons, the user learns the costliest."""
+    seconds = seconds_of(plan["imports"][index:])
+    if seconds >= plan["left"]:
+        plan["cut"] = f"import {plan['imports'][index]['name']} {why}"
+    plan["left"] += seconds
+    del plan["imports"][index:]
 
 
-def _ahead(imports: list[Import], outline: Outline) -> tuple[list[Import], str]:
-    """Up to the first that the user's code makes outside the preamble, and why that one is left out."""
-    cut, end = "", outline.summary["end"]
+def left_out(plan: Plan) -> str:
+    return plan["cut"] and f"{plan['cut']}, so the program itself spends {plan['left']:.1f} s on imports"
+
+
+def _keep_to_preamble(plan: Plan, outline: Outline) -> None:
+    """Cuts at the first import that the user's code makes outside it."""
+    imports, end = plan["imports"], outline.summary["end"]
     for index, each in enumerate(imports):
         is_statement = opname[each["operation"]].startswith(("IMPORT_", "CALL_INTRINSIC"))
         each["preamble"] = outline.length_at(each["place"], each["name"]) if is_statement else 0
-        if each["traced"] or (not each["preamble"] and (each["direct"] or is_statement)):
-            why = f"follows {end}, which may bear on it" if end and is_statement else "is no plain import statement"
-            why = "runs under a debugger, a profiler or a measure of coverage" if each["traced"] else why
-            imports, cut = imports[:index], with_cost(f"import {each['name']} {why}", imports[index:])
-            break
+        if each["traced"]:
+            cut(plan, index, "runs under a debugger, a profiler or a measure of coverage")
+        elif not each["preamble"] and is_statement and end:
+            cut(plan, index, f"comes after {end}, which might change how it loads")
+        elif not each["preamble"] and (is_statement or each["direct"]):
+            cut(plan, index, "is no plain import statement")
     last = max((index for index, each in enumerate(imports) if each["preamble"]), default=-1)
     for index, each in enumerate(imports):
         each["late"] = index > last
-    return imports, cut
+
+
+def _untie_from_arguments(plan: Plan, repeats: bool | None) -> None:
+    late = [each for each in plan["imports"] if each["late"]]
+    if late and seconds_of(late) < _WORTH_A_TIE[repeats] * seconds_of(plan["imports"]):
+        cut(plan, len(plan["imports"]) - len(late), "may depend on the arguments")
 
 
 def _neighbours(summary: Summary) -> dict[str, dict[str, Stamp]]:

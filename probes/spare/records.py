@@ -35,6 +35,8 @@ class Start(TypedDict):
     pid: int
     # It is a server that forks its engine.
     forks: bool
+    # It has the arguments of the start before it. None if that left no keeper.
+    repeats: bool | None
     # What a spare cannot take over, and so must have already, by its name for the user.
     process: dict[str, object]
 
@@ -116,6 +118,7 @@ class Plan(TypedDict):
     # For each folder from which a host loads files, the other sources in it.
     neighbours: dict[str, dict[str, Stamp]]
     imports: list[Import]
-    # Why the imports after these are left to the program, and the one that a spare has had to give up.
+    # Why the imports after these are left to the program, their seconds, and the one that a spare has had to give up.
     cut: str
+    left: float
     refused: str

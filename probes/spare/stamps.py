@@ -4,7 +4,7 @@ from __future__ import annotations
 
 # By their own names, which the spare's shims pass over.
 from _io import open as _open
-from os import listdir, sep, stat
+from os import getcwd, listdir, sep, stat
 from os import name as _system
 
 TYPE_CHECKING = False
@@ -50,9 +50,9 @@ def changed_entries(path: str, stamp: Listing) -> set[str]:
 
 
 def short_name(path: str) -> str:
-    """For a reason in the history. A package's file keeps its package."""
-    path = path.replace(sep, "/")
-    return path.rpartition("-packages/" if "-packages/" in path else "/")[2]
+    """For a reason in the history. A file keeps its folders within a package or the project."""
+    path, project = path.replace(sep, "/"), getcwd().replace(sep, "/") + "/"
+    return path.rpartition(next((start for start in ("-packages/", project) if start in path), "/"))[2]
 
 
 def read(path: str) -> bytes:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -13,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.awkward_programs import SLOW
+from support.awkward_programs import COMMAND, LAZY, SETS_ITS_ARGUMENTS, SLOW, part
 from support.doctor import REPOSITORY
 from support.waiting import wait_until
 from wslgpu_doctor.launcher.history import History
@@ -131,6 +132,29 @@ def test_a_long_run_has_its_spare_before_it_ends(project):
         tool.stdout.readline()
         assert project.spare().state == "ready"
         tool.communicate(b"\n")
+
+
+@pytest.mark.slow
+def test_an_installed_commands_spare_follows_whether_its_arguments_change(project):
+    files = {"site/heavy/__init__.py": SLOW * 8 + LAZY, **part(SLOW * 4 + "VALUE = 1")}
+    project.write({"bin/tool": COMMAND, "site/heavy/cli.py": SETS_ITS_ARGUMENTS, **files})
+    starts = []
+    for value in "abbbcd":
+        assert project.learn("tool", f"MODE={value}")
+        starts.append((project.last_start == "spare", "heavy.part" not in project.history.last("spare")))
+    # Whether each start had a spare, and whether the next spare holds the late import.
+    assert starts == [(False, False), (True, False), (True, True), (True, True), (False, False), (True, False)]
+
+
+def test_a_start_that_imports_much_itself_says_so_with_the_costliest_reason(project):
+    packages = {"site/writer.py": "open('note', 'w').close()", "site/large.py": SLOW * 6}
+    project.write({**packages, "main.py": "import heavy, writer, sys\nsys.settrace(lambda *_: None)\nimport large"})
+    for _ in range(2):
+        project.learn(*MAIN)
+    screen = " ".join(project.doctor("run", "--list").stdout.split())
+    left = re.search(r"from a spare: saved \S+ s; (\S+) s of imports could not be made ahead", screen)[1]
+    assert f"a measure of coverage, so the program itself spends {left} s" in screen
+    assert float(left) >= 0.9
 
 
 def test_a_start_that_ends_early_does_not_cost_the_next_its_spare(project):

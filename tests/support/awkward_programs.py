@@ -35,6 +35,10 @@ READS = "import os\nMODE = os.environ.get('MODE')\n"
 SHOWS = H + "print(heavy.MODE)\n"
 LAZY = "LEVEL = 1\ndef work():\n    from . import part\n    return part.VALUE\n"
 COMMAND = "#!$PYTHON\nimport sys\nfrom heavy.cli import main\nsys.exit(main())\n"
+SETS_ITS_ARGUMENTS = """\
+import os, sys, heavy
+def main(): os.environ.update(x.split('=') for x in sys.argv[1:]); print(heavy.work())
+"""
 HOST = """\
 import io, sys
 def main():
@@ -159,13 +163,20 @@ FORMS = {
         heavy=LAZY,
         files={
             "bin/tool": COMMAND,
-            "site/heavy/cli.py": "import os, sys, heavy\n"
-            "def main(): os.environ.update(x.split('=') for x in sys.argv[1:]); print(heavy.work())",
-            **part(READS + "VALUE = MODE"),
+            "site/heavy/cli.py": SETS_ITS_ARGUMENTS,
+            **part(SLOW * 9 + READS + "VALUE = MODE"),
         },
         command=("tool",),
         arguments=("MODE=b",),
-        expected="imports by its arguments",
+        expected="the arguments have changed",
+    ),
+    "a command that imports a little by its arguments": Case(
+        "",
+        heavy=SLOW * 9 + LAZY,
+        files={"bin/tool": COMMAND, "site/heavy/cli.py": SETS_ITS_ARGUMENTS, **part(READS + "VALUE = MODE")},
+        command=("tool",),
+        arguments=("MODE=b",),
+        left_out="import heavy.part may depend on the arguments",
     ),
     "a script with #!": Case("#!/usr/bin/env python\n" + H + "print(__file__)", command=("./main.py",)),
     "isolated": Case(H + "import os; print(sorted(os.environ))", command=("python", "-I", "main.py"), expected="-I"),
@@ -188,7 +199,7 @@ FORMS = {
         files={"bin/host": COMMAND.replace("heavy.cli", "host"), "site/host.py": HOST},
         command=("host",),
         arguments=("--trace",),
-        expected="other files or options --trace",
+        expected="options have changed: --trace",
     ),
     "a host that traces": Case(
         H,
@@ -353,13 +364,13 @@ IMPORTS = {
         heavy="import json; A = json.dumps(1)\n",
         files={"site/patcher.py": "import json; json.dumps = lambda _: 'patched'"},
         arguments=("patch",),
-        expected="follows main.py:2",
+        expected="comes after main.py:2",
     ),
     "one line for all": Case(
         "import heavy; heavy.LEVEL = 2; import heavy.part; print(heavy.part.VALUE)",
         heavy=LAZY,
         files=part("from . import LEVEL as VALUE"),
-        expected="follows main.py:1",
+        expected="comes after main.py:1",
     ),
     "one in a function": Case("def main():\n    import heavy\n    print(1)\nif __name__ == '__main__':\n    main()"),
     "one that may fail": Case("try:\n    import none\nexcept ImportError:\n    import heavy\nprint(heavy)"),
@@ -425,20 +436,20 @@ CHANGES = {
         "import os, sys\nos.environ['MODE'] = sys.argv[-1]\n" + SHOWS,
         READS,
         arguments=("b",),
-        expected="follows main.py:2",
+        expected="comes after main.py:2",
     ),
     "a variable that a function may not reach": Case(
         "import os, sys\ndef prepare():\n    if not sys.argv[1:]: return\n    os.environ['MODE'] = 'b'\nprepare()\n"
         + SHOWS,
         READS,
         arguments=("b",),
-        expected="follows main.py:4",
+        expected="comes after main.py:4",
     ),
     "a variable from a name that has several values": Case(
         "import os, sys\nM = 'a'\nif sys.argv[1:]: M = 'b'\nif sys.argv[2:]: M = 'c'\nos.environ['MODE'] = M\n" + SHOWS,
         READS,
         arguments=("b",),
-        expected="follows main.py:5",
+        expected="comes after main.py:5",
     ),
     "a condition in the body": Case(
         H + "RATE = 1\nif RATE > 1: print(2)\nprint(heavy.work())",

@@ -17,7 +17,7 @@ _MOST_BYTES = 64_000
 # Each fact's type. A line that has another is damage, and is passed over.
 _FACTS: dict[str, type] = {
     **dict.fromkeys(("command", "allow", "files", "served", "gain", "totals"), list),
-    **dict.fromkeys(("folder", "python", "plain", "spare"), str),
+    **dict.fromkeys(("folder", "python", "plain", "spare", "shortfall"), str),
     "start": int,
 }
 

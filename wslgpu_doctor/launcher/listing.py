@@ -14,6 +14,7 @@ from wslgpu_doctor.render.screen import Page, Screen
 from wslgpu_doctor.system.folders import abbreviated
 from wslgpu_doctor.system.native import launching
 
+_OF_A_START = ("plain", "served", "gain", "shortfall")
 _STATES = {
     "learning": "comes when the start that is under way is over",
     "loading": "is importing",
@@ -41,9 +42,11 @@ def listing_text(environ: Mapping[str, str], screen: Screen) -> str:
 def _rows(history: History, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     starts, from_spare, saved = history.totals
     yield "Starts", f"{starts}, {from_spare} from a spare" + (f"; {rough_duration(saved)} saved" if saved else "")
-    name, value = next((fact for fact in reversed(history.facts) if fact[0] in ("plain", "served", "gain")), ("", ""))
+    name, value = next((fact for fact in reversed(history.facts) if fact[0] in _OF_A_START), ("", ""))
     if name == "plain":
         yield "Last start", f"plain: {value}"
+    elif name == "shortfall":
+        yield "Last start", f"from a spare: {value}"
     elif name:
         proof = (
             f": imports ready in {max(value[0], 0.1):.1f} s; a plain start took {value[1]:.1f} s"

@@ -12,7 +12,7 @@ from .. import linux, messages
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import _socket
-    from typing import Any, NoReturn
+    from typing import NoReturn
 
     from ..records import Start
 
@@ -84,9 +84,9 @@ def _raise(number: int) -> None:
         _signal.signal(number, handler)
 
 
-def _end(status: int, figures: Any, terminal: int | None) -> NoReturn:
-    if messages.proof(figures) and linux.is_in_foreground():
-        _say(terminal, messages.proof(figures))
+def _end(status: int, proof: str, terminal: int | None) -> NoReturn:
+    if proof and linux.is_in_foreground():
+        _say(terminal, proof)
     if os.WIFSIGNALED(status):
         linux.forbid_core_dump()
         _raise(os.WTERMSIG(status))

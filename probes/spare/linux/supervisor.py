@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _signal
-import marshal
 import os
 import select
 import time
@@ -24,7 +23,9 @@ if TYPE_CHECKING:
 _SAME_SIGNAL_SECONDS = 2
 
 
-def serve(proxy: _socket.socket, spare: int, channel: _socket.socket, start: Start, figures: mmap.mmap) -> None:
+def serve(
+    proxy: _socket.socket, spare: int, channel: _socket.socket, start: Start, figures: mmap.mmap, shortfall: str
+) -> None:
     """Returns only if the proxy has gone before the spare was given anything."""
     order, details = messages.receive(proxy.fileno())
     descriptors = linux.receive_descriptors(proxy) if order == "go" else []
@@ -43,9 +44,7 @@ def serve(proxy: _socket.socket, spare: int, channel: _socket.socket, start: Sta
         for descriptor in descriptors:
             os.close(descriptor)
         status = _Supervisor(spare, proxy.fileno(), start["pid"], signals, joined).wait()
-        gain = marshal.loads(figures) if figures[0] else [0, 0, 0]
-        messages.note("gain", gain)
-        messages.send(proxy.fileno(), "ended", (status, gain))
+        messages.send(proxy.fileno(), "ended", (status, messages.note_gain(figures, shortfall)))
     finally:
         # A fault here must not end the program.
         os._exit(0)

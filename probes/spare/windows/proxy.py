@@ -33,10 +33,10 @@ def stand_by(keeper: _socket.socket, start: Start, pipe: str) -> None:
             _signal.signal(number, handler)
         return
     try:
-        event, gain = messages.receive(keeper.fileno())
+        event, proof = messages.receive(keeper.fileno())
         _winapi.WaitForSingleObject(spare, _winapi.INFINITE)
-        if event == "ended" and messages.proof(gain) and console_mode(2) is not None:
-            os.write(2, f"wslgpu-doctor: {messages.proof(gain)}\r\n".encode())
+        if event == "ended" and proof and console_mode(2) is not None:
+            os.write(2, f"wslgpu-doctor: {proof}\r\n".encode())
     finally:
         # The program has begun, and must never begin a second time here.
         os._exit(ctypes.c_int32(_winapi.GetExitCodeProcess(spare)).value)

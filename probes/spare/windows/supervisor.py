@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _winapi
-import marshal
 import os
 import select
 
@@ -20,7 +19,9 @@ if TYPE_CHECKING:
 _TICK_MILLISECONDS = 100
 
 
-def serve(proxy: _socket.socket, spare: int, channel: _socket.socket, start: Start, figures: mmap.mmap) -> None:
+def serve(
+    proxy: _socket.socket, spare: int, channel: _socket.socket, start: Start, figures: mmap.mmap, shortfall: str
+) -> None:
     """Returns only if the proxy has gone before the spare was given anything."""
     messages.send(proxy.fileno(), "spare", spare)
     order, details = messages.receive(proxy.fileno())
@@ -34,9 +35,7 @@ def serve(proxy: _socket.socket, spare: int, channel: _socket.socket, start: Sta
             if select.select([proxy], [], [], 0)[0]:
                 # Whoever has killed it meant the program.
                 _winapi.TerminateProcess(handles[spare], 1)
-        gain = marshal.loads(figures) if figures[0] else [0, 0, 0]
-        messages.note("gain", gain)
-        messages.send(proxy.fileno(), "ended", gain)
+        messages.send(proxy.fileno(), "ended", messages.note_gain(figures, shortfall))
         proxy.close()
     finally:
         # A fault here must not end the program.
