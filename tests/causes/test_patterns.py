@@ -16,6 +16,8 @@ SITE = "/env/lib/python3.12/site-packages"
     [
         ("/env/lib/python3.12/http/client.py", "HTTPResponse.read", "download"),
         (f"{SITE}/urllib3/response.py", "HTTPResponse._read_next_chunk", "download"),
+        (f"{SITE}/huggingface_hub/file_download.py", "http_get", "download"),
+        (f"{SITE}/torch/hub.py", "download_url_to_file", "download"),
         (f"{SITE}/tensorflow/python/data/ops/iterator_ops.py", "OwnedIterator.__next__", "input-pipeline"),
         (f"{SITE}/torch/utils/data/_utils/fetch.py", "_MapDatasetFetcher.fetch", "input-pipeline"),
         (f"{SITE}/torch/utils/data/dataloader.py", "_BaseDataLoaderIter.__init__", None),
@@ -25,7 +27,7 @@ SITE = "/env/lib/python3.12/site-packages"
     ],
 )
 def test_a_method_is_known_with_its_class_and_without(file, name, cause):
-    for shown in (name, name.partition(".")[2]):
+    for shown in (name, name.rpartition(".")[2]):
         found = attribute(
             ProcessSnapshot(1, Activity(), (ThreadStack((Frame(shown, file), Frame("<module>", "train.py"))),))
         )

@@ -17,7 +17,8 @@ _ASKING = (
 )
 _RECEIVING = (
     r"/http/client\.py:_?read|/(urllib/request|ftplib)\.py:(urlretrieve|retr)|/urllib3/response\.py:\w*read"
-    r"|/httpcore2?/.*:_receive_response_body|/huggingface_hub/file_download\.py:xet_get"
+    r"|/httpcore2?/.*:_receive_response_body|/huggingface_hub/file_download\.py:(xet|http)_get"
+    r"|/torch/hub\.py:download_url_to_file"
 )
 # Without any user name and password.
 _HOST = r"https?://(?:[^\s/]{1,2000}@)?(?P<subject>[\w.-]{1,99})"
