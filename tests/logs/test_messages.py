@@ -231,6 +231,22 @@ def test_a_real_tensorflow_without_a_gpu(request, doctor, environment):
     assert seconds >= 10
 
 
+def test_advice_that_quotes_an_error_is_not_that_error():
+    error = "CUDA error: invalid device function"
+    assert [
+        verdict([f"If you get `{error}` errors, remove a copy."]),
+        verdict([f"If you get here, stop. {error}"]),
+    ] == [
+        [],
+        [("no-kernel-image", None)],
+    ]
+
+
+def test_a_containers_doubt_about_the_driver_ends_when_the_gpu_works():
+    banner = "This container was built for NVIDIA Driver Release 515 or later, but compatibility mode is UNAVAILABLE."
+    assert [verdict([banner]), verdict([banner, created(VOLTA)])] == [[("driver-too-old", None)], []]
+
+
 def test_the_hint_about_the_driver_yields_to_a_full_gpu():
     failure = ["Could not create cudnn handle: CUDNN_STATUS_NOT_INITIALIZED", "Possibly insufficient driver version: 1"]
     full = "Memory usage: 8000000 bytes free, 12000000000 bytes total."

@@ -185,6 +185,24 @@ def test_the_shuffle_buffer_began_ten_seconds_before_it_says_so():
     assert verdict([*start(VOLTA), *epochs(27, *filling, (5, "Shuffle buffer filled."))]) == [("input-pipeline", 25)]
 
 
+def test_a_shuffle_buffer_that_fills_at_each_epoch_counts_once():
+    filling = [(10, "Filling up shuffle buffer (this may take a while): 300 of 900"), (5, "Shuffle buffer filled.")]
+    later = [each for number in (2, 3) for each in (f"Epoch {number}/9", *filling, "90/90 [======] - 17s 190ms/step")]
+    assert verdict([*start(VOLTA), *epochs(17, *filling), *later]) == [("input-pipeline", 15)]
+
+
+def test_a_nameless_bar_after_one_of_its_length_has_its_own_announcement():
+    bar = "100%|█████| 35/35 [{}<00:00,  1.18s/it]".format
+    log = [
+        "loading image sizes.",
+        bar("00:00"),
+        "caching latents.",
+        bar("01:10"),
+        "steps: 1%| | 9/900 [00:09<15:00, 1.0it/s]",
+    ]
+    assert verdict(log) == [("dataset-prep", 70)]
+
+
 def test_torch_compile_in_the_first_step():
     steps = "\r 1%|  | 1/90 [01:41<2:29:00, 101s/it]\r 12%|█ | 11/90 [01:51<03:00, 1.0s/it]"
     assert verdict(["/env/site-packages/torch/_inductor/compile_fx.py:1: UserWarning: TF32", steps]) == [

@@ -16,6 +16,8 @@ from wslgpu_doctor.model.patterns import LogPattern
 
 EVENT_MEANINGS = ("cause", "until", "names", "opens", "serves", "works", "begins-work")
 _MOST_OF_A_KIND = 400
+# A bar after such a line counts no steps, whatever it is that is loaded.
+_SETTING_UP = ("loading ", "reading ", "checking ")
 # Keras draws a download as it does an epoch.
 _BYTES_NOT_STEPS = 1_000_000
 # Each rank repeats its message all through a wait.
@@ -96,7 +98,7 @@ class LogEvents:
         self._bars: dict[str, int] = {}
         # A bar without a name takes that of the line before it, and is known again by its length.
         self._last_message = ""
-        self._names: dict[str, str] = {}
+        self._names: dict[str, tuple[str, bool]] = {}
         # By their lengths, the bars that have begun: the name, and whether several ranks draw it.
         self._running: dict[str, tuple[str, bool]] = {}
 
@@ -138,8 +140,7 @@ class LogEvents:
         elif self._is_garbled(bar):
             bar = bar._replace(label=self._running[bar.steps][0])
         elif not bar.label:
-            name = self._last_message if not self.at_work and announced(self._last_message) else ""
-            bar = bar._replace(label=self._names.setdefault(bar.steps, name) if not self.at_work else "")
+            bar = bar._replace(label=self._name_of(bar) if not self.at_work else "")
         # A server draws nameless bars as it warms up.
         if bar and bar.is_work and (bar.label or not self.server):
             self._add(here._replace(kind="begins-work" if bar.done == "0" else "works", fields={"done": bar.done}))
@@ -157,6 +158,14 @@ class LogEvents:
         elif not (timed or self.at_work) and (stated := stated_in(line)):
             self._add(here._replace(kind="duration", fields={"label": stated.label, "seconds": str(stated.seconds)}))
         return None
+
+    def _name_of(self, bar: Bar) -> str:
+        """Once a bar is full, the next of its length may be for other work on the same items."""
+        name, was_full = self._names.get(bar.steps, ("", True))
+        if was_full and (announced(self._last_message) or self._last_message.lower().startswith(_SETTING_UP)):
+            name = self._last_message
+        self._names[bar.steps] = name, bar.done == bar.steps
+        return name
 
     def _is_garbled(self, bar: Bar) -> bool:
         """Ranks write over each other's bars. A new name that turns up in the middle of a bar is no new bar."""

@@ -89,6 +89,7 @@ _DRIVER = (
         "driver-too-old",
         "this container was built for nvidia driver release…compatibility mode is unavailable",
         weak="yes",
+        reason="banner",
     ),
     W("driver-too-old", "which is older than the ptx(?:as| compiler)", reason="serial-compile", weak="yes"),
     W("driver-too-old", "possibly insufficient driver version", reason="cudnn-hint", weak="yes"),

@@ -93,6 +93,7 @@ GPU_IN_USE = (
     W("in-use", r"# (?:gpu|cuda) blocks: [1-9]"),
     W("in-use", r"gpu kv cache size: [1-9]"),
     W("in-use", "graph capturing finished in"),
+    W("in-use", r"cuda memory pool is created on device \d"),
     W("in-use", r"load weight end\.…avail mem="),
     W("in-use", r"cudadev \d…init complete"),
 )

@@ -21,6 +21,8 @@ _BLOCK_LINES = 5000
 FAULT_MEANINGS = frozenset(pattern.meaning for pattern in FAULTS)
 
 _OPTIONAL = {"tensorrt": "TensorRT", "cupti": "CUPTI"}
+# Advice that quotes an error is not that error.
+_SUPPOSED = re.compile(r"(?i)\b(?:if|when) you (?:get|see|encounter|receive|hit)\b[^.,]*$")
 # Not NVIDIA's, but a GPU start needs them.
 _COMPANIONS = re.compile(r"(?:lib)?(?:zlibwapi|(?:torch|c10)_cuda|caffe2_nvrtc)[\w.-]*\.(?:so|dll)")
 
@@ -50,6 +52,8 @@ class Messages:
         self._latest: dict[tuple[str, str, bool], Quote] = {}
 
     def add(self, hit: Match, line: str, quote: Quote) -> None:
+        if _SUPPOSED.search(line[max(hit.column - 60, 0) : hit.column]):
+            return
         fields = dict(hit.fields)
         kind = _unloadable(fields) if hit.meaning == "load-failed" else hit.meaning
         if kind == "init-failed":
@@ -130,4 +134,5 @@ def _in_hindsight(signal: Signal) -> Signal | None:
     if signal.details.get("reason") == "runtime":
         return replace(signal, kind="noise", subject='"cuda drivers"', details={})
     hints = ("no-driver", "no-device", "gpu-not-used", "missing-library", "cpu-only-build")
-    return None if signal.doubtful and signal.kind in hints else signal
+    is_hint = signal.kind in hints or signal.details.get("reason") == "banner"
+    return None if signal.doubtful and is_hint else signal

@@ -121,6 +121,7 @@ def _opened(run: Run, events: Sequence[LogEvent]) -> Iterator[StatedSpan]:
     """The waits that one line opens, and another ends or repeats."""
     waits: dict[str, list[LogEvent]] = {}
     timed: dict[str, LogEvent] = {}
+    ended = set[str | None]()
     for event in events:
         if event.kind == "until":
             until = event.fields["until"]
@@ -128,10 +129,13 @@ def _opened(run: Run, events: Sequence[LogEvent]) -> Iterator[StatedSpan]:
                 timed[until] = event
             own = [name for name, lines in waits.items() if lines[0].declared.until == until]
             if own:
+                ended.add(until)
                 yield from _wait(run, waits.pop(max(own, key=lambda name: waits[name][-1].position)), event)
             continue
         cause, declared = LOG_PATTERNS[event.fields["cause"]]
-        if not (declared.until or declared.every) or (run.events.is_late(event) and not declared.late):
+        # A buffer that fills again at each epoch belongs to the start only once.
+        may_be_late = declared.late and not (declared.every and declared.until in ended)
+        if not (declared.until or declared.every) or (run.events.is_late(event) and not may_be_late):
             continue
         if declared.until in timed and _is_echo(event, timed[declared.until]):
             continue

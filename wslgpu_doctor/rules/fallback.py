@@ -67,8 +67,8 @@ def fallback(evidence: Evidence, findings: Sequence[Finding]) -> Iterator[Findin
             if started or evidence.signals_of("ready")
             else "No line of this log looks like part of a GPU start.",
             details=(
-                "A log cannot show the time before its first line, such as the imports. "
-                "It needs time stamps, and standard error (2>&1).",
+                "A log cannot show the time before its first line, such as the imports."
+                + " It needs time stamps, and standard error (2>&1)." * (not evidence.log_seconds),
             ),
             remedies=next_step(
                 evidence, "If you can start the program, time all of it:", "wslgpu-doctor trace -- COMMAND"
