@@ -82,7 +82,6 @@ class Keeper:
 
     def _keep(self) -> NoReturn:
         self._start_spare()
-        self._address.make_room()
         since, is_running = time.monotonic(), True
         while True:
             listener = self._address.listener
@@ -127,6 +126,8 @@ class Keeper:
             messages.send(self._channel.fileno(), "load", plan["imports"][index], plan["summary"])
         else:
             messages.send(self._channel.fileno(), "hide")
+            # Only now, so that a spare which comes to nothing costs no other its place.
+            self._address.make_room()
             messages.note("spare", left_out(plan))
 
     def _take_facts(self) -> str:

@@ -193,6 +193,9 @@ def test_their_number_is_bounded(project):
     for number in range(5):
         project.write({f"main{number}.py": "import heavy"})
         project.learn("python", f"main{number}.py")
+    # This one's spare comes to nothing, and so takes no other's place.
+    project.write({"site/writer.py": SLOW + "open('note', 'w').close()", "refused.py": "import writer"})
+    assert not project.learn("python", "refused.py")
     wait_until(lambda: len(processes_in(project)) == 6)
     histories = History.all_in(project.history.path.parent)
     assert sorted(each.last("command")[1] for each in histories if spares_of(each)) == [
