@@ -12,14 +12,9 @@ from wslgpu_doctor.causes.cause import Cause
 from wslgpu_doctor.causes.usual_finding import by_subject, usual_finding
 from wslgpu_doctor.model import Evidence, Finding, ProcessSnapshot, Remedy, Stall, total_seconds
 from wslgpu_doctor.model.cache_rule import CacheRule
-from wslgpu_doctor.model.patterns import ProcessPattern
+from wslgpu_doctor.model.patterns import MODEL_FILE, ProcessPattern
 from wslgpu_doctor.plumbing.units import binary_size, rough_duration
 
-# Hugging Face and Ollama keep their files under a hash, with no ending.
-MODEL_FILE = (
-    r"\.(safetensors|gguf|ckpt|pth?|bin|onnx(_data)?|h5|keras|msgpack|npz|engine|plan|weights|pdparams)$"
-    r"|\.data-\d+-of-\d+$|\bmodels--[^\\/]+.blobs[\\/]|\bblobs.sha256-"
-)
 _LOADERS = (
     r"/torch/serialization\.py:load$|/safetensors/\w+\.py:load|/keras/.*:load_(weights|model)$"
     r"|/(transformers|diffusers)/.*:(load_state_dict|_load_pretrained_model|convert_and_load_state_dict_in_model)$"

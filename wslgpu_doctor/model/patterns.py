@@ -5,6 +5,12 @@ from typing import NamedTuple
 from wslgpu_doctor.model.snapshot import Wait
 from wslgpu_doctor.model.timeline import Confidence, StageKind
 
+# Hugging Face and Ollama keep their files under a hash, with no ending.
+MODEL_FILE = (
+    r"\.(safetensors|gguf|ckpt|pth?|bin|onnx(_data)?|h5|keras|msgpack|npz|engine|plan|weights|pdparams)$"
+    r"|\.data-\d+-of-\d+$|\bmodels--[^\\/]+.blobs[\\/]|\bblobs.sha256-"
+)
+
 
 class ProcessPattern(NamedTuple):
     """One way to know a cause in a running process. All that it gives must hold."""
