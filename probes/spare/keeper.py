@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 # Beyond three times its plain time, an import is waiting for something that only the program has.
 _PATIENCE_SECONDS = 10
 _LEARNING_TICK_SECONDS, _TICK_SECONDS = 0.1, 0.5
-_NOTABLE_SECONDS, _NOTABLE_SHARE = 0.3, 0.1
+# Imports that are left to the program are worth a word beyond both of these.
+_SHORTFALL_SECONDS, _SHORTFALL_SHARE = 0.3, 0.1
 
 
 class _IsSpare(Exception):
@@ -191,7 +192,7 @@ class Keeper:
     def _shortfall(self, was_loading: bool) -> str:
         """Why this start will wait for imports all the same. Empty if it hardly will."""
         left = self._plan["left"]
-        if left > max(_NOTABLE_SECONDS, _NOTABLE_SHARE * seconds_of(self._plan["imports"])):
+        if left > max(_SHORTFALL_SECONDS, _SHORTFALL_SHARE * seconds_of(self._plan["imports"])):
             return f"{left:.1f} s of imports could not be made ahead"
         return "the spare was still importing" * was_loading
 

@@ -135,11 +135,15 @@ def _keep_to_preamble(plan: Plan, outline: Outline) -> None:
         is_statement = opname[each["operation"]].startswith(("IMPORT_", "CALL_INTRINSIC"))
         each["preamble"] = outline.length_at(each["place"], each["name"]) if is_statement else 0
         if each["traced"]:
-            cut(plan, index, "runs under a debugger, a profiler or a measure of coverage")
-        elif not each["preamble"] and is_statement and end:
-            cut(plan, index, f"comes after {end}, which might change how it loads")
-        elif not each["preamble"] and (is_statement or each["direct"]):
-            cut(plan, index, "is no plain import statement")
+            why = "runs under a debugger, a profiler or a measure of coverage"
+        elif each["preamble"] or not (is_statement or each["direct"]):
+            continue
+        elif is_statement and end:
+            why = f"comes after {end}, which might change how it loads"
+        else:
+            why = "is no plain import statement"
+        cut(plan, index, why)
+        break
     last = max((index for index, each in enumerate(imports) if each["preamble"]), default=-1)
     for index, each in enumerate(imports):
         each["late"] = index > last
