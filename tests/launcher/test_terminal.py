@@ -47,8 +47,13 @@ class Shell(Terminal):
 
 
 @pytest.fixture
-def shell(project):
-    project.write({"main.py": PROGRAM})
+def import_seconds():
+    return 0.15
+
+
+@pytest.fixture
+def shell(project, import_seconds):
+    project.write({"main.py": PROGRAM, "site/heavy/__init__.py": f"import time; time.sleep({import_seconds})"})
     shell = Shell(project)
     shell.start()
     assert shell.status() == 0
@@ -58,6 +63,9 @@ def shell(project):
     shell.process.wait()
 
 
+# The line needs a gain, and a busy machine takes seconds to start the tool.
+@pytest.mark.slow
+@pytest.mark.parametrize("import_seconds", [10])
 def test_one_line_gives_the_proof(shell):
     shell.serve("print([os.isatty(n) for n in range(3)], os.get_terminal_size(), sys.stdout.line_buffering)")
     shell.until(b"a plain start took")

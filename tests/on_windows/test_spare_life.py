@@ -44,7 +44,8 @@ def waiting(project):
 
 
 def test_in_a_console_it_is_a_plain_start_with_one_more_line(project):
-    project.write({"site/heavy/__init__.py": SLOW * 20 + HEAVY, "main.py": MAIN})
+    # The line needs a gain, and a busy machine takes seconds to start the tool.
+    project.write({"site/heavy/__init__.py": SLOW * 60 + HEAVY, "main.py": MAIN})
     run, waiting = [*project.tool, *RUN, "python", "main.py"], [sys.executable, "-c", WAITING, *project.tool]
     plain, first, _, served = project.in_console([project.python, "main.py"], run, waiting, run)
     shown, _, proof = served[1].partition("wslgpu-doctor: ")

@@ -23,6 +23,8 @@ def test_the_launcher_is_apart_and_the_wait_shows_whichever_rank_is_late(doctor,
     imports = [stall for stall in report["stalls"] if stall["cause"] == "import"]
     assert {stall["location"] for stall in imports if stall["stage"] == "import torch"} >= {"ranks.py:2"}
     assert any("The launcher was importing" in stall["reason"] and stall["location"] is None for stall in imports)
-    longest = max((each for each in report["stalls"] if each["cause"] != "import"), key=lambda each: each["seconds"])
+    # Only the script's own lines: on a busy machine, PyTorch's exit takes longer than the wait.
+    late_lines = [each for each in report["stalls"] if each["location"] in ("ranks.py:5", "ranks.py:6")]
+    longest = max(late_lines, key=lambda each: each["seconds"])
     assert (longest["cause"], longest["location"]) == ("rendezvous-wait", "ranks.py:6")
     assert "ranks.py:5" in longest["reason"]
