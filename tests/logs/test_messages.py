@@ -308,3 +308,21 @@ def test_the_advice_fits_the_fault(log, wanted, unwanted):
     advice = str(analyzed(log)["findings"][0]["remedies"])
     assert wanted in advice
     assert unwanted not in advice
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        "Found local devices: [RocmDevice(id=0), RocmDevice(id=1)]",
+        "[TpuDevice(id=0, process_index=0, coords=(0,0,0), core_on_chip=0)]",
+        "XLA service 0x1 initialized for platform ROCM (this does not guarantee that XLA will be used).",
+        "Automatically detected platform rocm.",
+        "ggml_cuda_init: found 2 ROCm devices:",
+    ],
+)
+def test_a_program_on_another_makers_device_needs_no_nvidia_driver(device):
+    complaint = "failed call to cuInit: UNKNOWN ERROR (303)"
+    assert problems(analyzed(f"{complaint}\nggml_cuda_init: found 0 ROCm devices:")) == ["no-driver"]
+    report = analyzed(f"{complaint}\n{device}")
+    assert (problems(report), "NVIDIA's driver" in finding(report, "harmless-messages")["title"]) == ([], True)
+    assert not [each for each in analyzed(device)["findings"] if each["code"] == "harmless-messages"]

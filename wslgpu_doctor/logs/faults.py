@@ -290,6 +290,12 @@ _FALSE_ALARMS = (
     W("noise", "plan failed with a cudnnexception…status_not_supported", subject="a failed cuDNN plan"),
     W("noise", "delay kernel timed out", subject="the delay kernel"),
     W("noise", "unable to initialize backend .(?:tpu|rocm)", subject="TPU and ROCm"),
+    # The program is built for AMD's GPUs or for a TPU, and has found one.
+    W("noise", r"\[rocmdevice\(id=\d", reason="other-maker"),
+    W("noise", r"\[tpudevice\(id=\d", reason="other-maker"),
+    W("noise", "initialized for platform rocm", reason="other-maker"),
+    W("noise", "automatically detected platform rocm", reason="other-maker"),
+    W("noise", r"found [1-9]\d? rocm devices", reason="other-maker"),
 )
 
 FAULTS = (*_error_codes(), *_DRIVER, *_LIBRARIES, *_KERNELS, *_MEMORY, *_FALSE_ALARMS)

@@ -82,7 +82,7 @@ class Messages:
 
     def signals(self, group: str, *, gpu_came_up: bool = False) -> tuple[Signal, ...]:
         signals = [replace(_on_its_platform(signal), group=group) for signal in self._signals.values()]
-        signals = _only_on_import(signals)
+        signals = _beside_other_maker(_only_on_import(signals))
         if gpu_came_up:
             signals = list(filter(None, map(_in_hindsight, signals)))
         # Error 2 reads "out of memory" from cuInit too.
@@ -126,6 +126,19 @@ def _only_on_import(signals: list[Signal]) -> list[Signal]:
     return [
         replace(signal, doubtful=True) if "cudart" in signal.subject and signal.count <= event.count else signal
         for signal in signals
+    ]
+
+
+def _beside_other_maker(signals: list[Signal]) -> list[Signal]:
+    """A program on an AMD GPU or a TPU may still look for NVIDIA's driver, and needs none."""
+    others = [signal for signal in signals if signal.details.get("reason") != "other-maker"]
+    if len(others) == len(signals):
+        return signals
+    return [
+        replace(signal, kind="noise", subject="NVIDIA's driver", details={})
+        if signal.kind in ("no-driver", "no-device") or signal.details.get("reason") == "runtime"
+        else signal
+        for signal in others
     ]
 
 
