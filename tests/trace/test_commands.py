@@ -38,7 +38,7 @@ def test_until_ready_keeps_what_was_printed_and_ends_a_program_that_resists(doct
     )
     run, report = traced(doctor, "python", script, options=["--until-ready"])
     assert (run.returncode, run.stdout, report["program"]["exit_status"]) == (0, "before\n", -9)
-    assert problems(report) == []
+    assert (problems(report), "stopped once it was ready" in report["notes"][0]) == ([], True)
 
 
 def test_until_ready_says_when_it_saw_no_step(doctor):

@@ -136,6 +136,8 @@ def _notes(watch: Watch, evidence: Evidence, until_ready: bool) -> Iterator[str]
             yield "The program never became ready, so its start is counted to its end."
     elif until_ready and not watch.ready:
         yield "It took no training step and served nothing, so --until-ready did not end the program."
+    elif until_ready and evidence.program and evidence.program.ended_by_tool:
+        yield "The program was stopped once it was ready, so the rest of it did not run."
     yield from _on_later_compiling(watch, evidence)
     failure = watch.sampler.failure
     unsure = {stall.cause for stall in evidence.stalls if stall.confidence != "certain"}
