@@ -64,7 +64,7 @@ def breakdown(folder):
 
 
 def wait_for_spare(server):
-    wait_until(lambda: not re.search("importing|comes when", time.sleep(1) or doctor(server, "run", "--list")), 200)
+    wait_until(lambda: not re.search("is importing|comes when", time.sleep(1) or doctor(server, "run", "--list")), 200)
     # A spare tidies its memory for a moment after its last import.
     time.sleep(2)
 

@@ -97,7 +97,7 @@ def test_nvml_is_put_down_while_the_spare_waits(server):
 mount -t tmpfs none /dev && mknod /dev/null c 1 3 && mknod /dev/nvidiactl c 1 3
 run="{sys.executable} -m wslgpu_doctor run"
 $run -- python main.py
-while $run --list | grep -q 'importing\\|comes when'; do sleep 0.1; done
+while $run --list | grep -q 'is importing\\|comes when'; do sleep 0.1; done
 sleep 0.5; ls -l /proc/$($run --list | sed -n 's/.*(process \\(.*\\))/\\1/p')/fd/ | grep -c nvidiactl
 $run -- python main.py"""
     assert server.plain("unshare", "--mount", "sh", "-c", script).stdout == "2\n0\n2\n"
