@@ -129,6 +129,21 @@ def test_nested_durations_count_once_and_the_longest_leads(stamped):
     assert verdict(log) == [("network-wait", 200), ("weight-loading", 50), ("graph-capture", 30)]
 
 
+@pytest.mark.parametrize(
+    ("times", "seconds"),
+    [
+        ((56.64, 0.02, 4.0, 60.68), 61),
+        ((20.31, 30.12, 50.44, 15.2, 65.65), 66),
+        ((20.31, 30.12, 55.44), 106),
+        ((20, 30, 50), 100),
+        ((30.12, 30.13), 60),
+    ],
+)
+def test_a_time_that_adds_up_those_before_it_counts_once(times, seconds):
+    lines = [f"Reticulating {name} took {each} seconds" for name, each in zip("abcde", times, strict=False)]
+    assert stalls("\n".join(lines)) == {"user-code": seconds}
+
+
 def test_a_silence_is_named_by_the_line_that_announces_it():
     assert verdict(app((0, "Loading the speech model..."), (120, LISTENS))) == [("weight-loading", 120)]
     assert verdict(app((0, "Not loading the model"), (120, LISTENS))) == [("unexplained-wait", 120)]

@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from math import isclose
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,6 +27,8 @@ _TELLING_SECONDS = 20
 # For these causes each stated time is a separate step, so all are kept.
 _IN_TURN = ("user-code", "unknown", "dataset-prep")
 _LONGEST_SECONDS = 7 * 86400
+# A time this close to the sum of the last few is their total.
+_SUM_TOLERANCE, _MOST_PARTS = 0.005, 20
 
 
 class StatedSpan(NamedTuple):
@@ -35,6 +39,8 @@ class StatedSpan(NamedTuple):
     precision: int = 0
     # It may hold the waits that were stated before it.
     encloses: bool = False
+    # Its time is the sum of those that were stated from this position on.
+    sums_from: int | None = None
 
 
 _EXACT, _STAND_IN, _IN_ANY_WORDS, _BAR = range(4)
@@ -206,7 +212,7 @@ def _is_timed_within(span: StatedSpan, timed: Iterable[StatedSpan]) -> bool:
 
 def _in_any_words(run: Run, last_position: int) -> Iterator[StatedSpan]:
     latest: dict[str, tuple[LogEvent, float]] = {}
-    lines = run.transcript.lines()
+    lines, sums = run.transcript.lines(), dict(_sums(run.events.of("duration")))
     for event in run.events.of("duration", "bar"):
         stated = Stated(event.fields["label"], event.seconds or 0)
         topic = topic_of(f"{stated.label} {event.fields.get('rate', '')}".strip())
@@ -233,7 +239,21 @@ def _in_any_words(run: Run, last_position: int) -> Iterator[StatedSpan]:
         if "unfinished" in event.fields and not run.has_moved_on(event):
             stall = _cut_short(run, stall)
         is_bar = event.kind == "bar"
-        yield StatedSpan(stall, event, _BAR if is_bar else _IN_ANY_WORDS, encloses=not is_bar)
+        yield StatedSpan(stall, event, _BAR if is_bar else _IN_ANY_WORDS, not is_bar, sums.get(event.position))
+
+
+def _sums(events: Sequence[LogEvent]) -> Iterator[tuple[int, int]]:
+    """The position of each line that adds up the lines before it, and that of the first of them."""
+    parts: list[LogEvent] = []
+    for event in events:
+        seconds = event.seconds or 0
+        totals = accumulate(each.seconds or 0 for each in reversed(parts[-_MOST_PARTS:]))
+        matching = (count for count, total in enumerate(totals, 1) if isclose(total, seconds, rel_tol=_SUM_TOLERANCE))
+        # Whole numbers add up by chance.
+        if (count := next(matching, 0)) > 1 and seconds % 1:
+            yield event.position, parts[-count].position
+            del parts[-count:]
+        parts.append(event)
 
 
 def _most_precise(stated: Sequence[StatedSpan]) -> list[StatedSpan]:
@@ -267,13 +287,16 @@ def _placed(stated: Iterable[StatedSpan]) -> Iterator[Stall]:
     first = -sum(
         each.stall.seconds or 0 for each in spans if each.event.gap.start is None and each.event.gap.end is not None
     )
-    for stall, event, _, encloses in spans:
+    starts: dict[int, float] = {}
+    for stall, event, _, encloses, sums_from in spans:
         if not stall.seconds or stall.start is not None:
             yield stall
             continue
         if event.gap is not gap:
-            gap = event.gap
+            gap, starts = event.gap, {}
             reached = held = origin = first if gap.start is None else gap.start
+        if sums_from is not None:
+            reached = held = next((start for position, start in starts.items() if position >= sums_from), reached)
         if event.time is not None:
             end = event.time
         elif stall.cause == "unknown":
@@ -283,4 +306,5 @@ def _placed(stated: Iterable[StatedSpan]) -> Iterator[Stall]:
             end = reached = held = (held if held + stall.seconds >= reached else reached) + stall.seconds
         else:
             end = reached = reached + stall.seconds
+        starts[event.position] = end - stall.seconds
         yield replace(stall, start=(end if event.gap.end is None else min(end, event.gap.end)) - stall.seconds)
