@@ -72,7 +72,8 @@ def start(settings: str, modules: set[str], forget: Callable[[], None]) -> None:
         if keeper and answer == "yes":
             _stand_by(keeper, now, pipe)
         start_plainly(now["command"], settings, pipe)
-    except OSError:
+    except OSError as error:
+        messages.note("plain", f"no spare could be set up: {error.strerror or type(error).__name__}")
         pipe = ""
     if keeper:
         keeper.close()

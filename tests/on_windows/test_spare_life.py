@@ -2,12 +2,15 @@
 
 import socket
 import sys
+import time
+from collections import Counter
 
 import psutil
 import pytest
 
 from support.awkward_programs import SLOW
 from support.waiting import wait_until
+from wslgpu_doctor.launcher.history import History
 
 RUN = ("run", "--allow", "slow-import", "--")
 HEAVY = """\
@@ -105,3 +108,35 @@ def test_a_port_that_another_has_taken_is_told_nothing(waiting):
         place.write_bytes(b"%d %s %s" % (other.getsockname()[1], b"a" * 32, b"b" * 32))
         assert waiting.doctor("run", "--", "python", "main.py", input=b"\n") == (0, b"\r\n", b"")
         assert other.accept()[0].makefile("rb").read() == b"a" * 32
+
+
+def test_a_keepers_file_that_is_open_for_a_moment_costs_no_spare(waiting):
+    [place] = waiting.folder.parent.rglob("*.socket")
+    with place.open() as held, waiting.start([*waiting.tool, "run", "--", "python", "main.py"]) as tool:
+        wait_until(lambda: any(place.parent.glob("*.socket.*")))
+        held.close()
+        assert tool.communicate(b"\n", timeout=120) == (b"\r\n", b"")
+    assert b"Last start  from a spare" in waiting.doctor("run", "--list")[1]
+
+
+def test_a_keepers_file_that_stays_open_means_a_plain_start_with_its_reason(waiting):
+    [place] = waiting.folder.parent.rglob("*.socket")
+    with place.open():
+        assert waiting.doctor("run", "--", "python", "main.py", input=b"\n") == (0, b"\r\n", b"")
+    assert b"plain: no spare could be set up" in waiting.doctor("run", "--list")[1]
+    assert not any(place.parent.glob("*.socket.*"))
+
+
+def test_the_tool_and_a_program_add_to_one_history_at_once(project):
+    history, count = History(project.folder / "history"), 0
+    history.add(folder="")
+    code = (
+        "from wslgpu_doctor.probes import events; events.Channel.path = 'history'\n"
+        "for _ in range(1000): events.fact('plain', '')"
+    )
+    with project.start([sys.executable, "-c", code]) as program:
+        while program.poll() is None:
+            history.add(start=0)
+            count += 1
+            time.sleep(0.001)
+    assert Counter(name for name, _ in History(history.path).facts) == {"folder": 1, "start": count, "plain": 1000}

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import _socket
 import os
+import time
 
 from .. import messages
-from ..place import Place
+from ..place import Place, discard
 from . import connected
 
 TYPE_CHECKING = False
@@ -63,6 +64,19 @@ def connect(path: str) -> _socket.socket:
     return keeper
 
 
+def _replace(new: str, path: str) -> None:
+    """Windows refuses while any process has the old file open, even just to read its time."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return os.replace(new, path)
+        except PermissionError:
+            if time.monotonic() > deadline:
+                discard(new)
+                raise
+            time.sleep(0.01)
+
+
 class Address(Place):
     """`shared` is what `share` gave in the process that made it."""
 
@@ -75,7 +89,7 @@ class Address(Place):
         if not shared:
             with open(f"{path}.{os.getpid()}", "wb") as file:
                 file.write(b"%d %s %s" % (self.listener.getsockname()[1], *self._words))
-            os.replace(file.name, path)
+            _replace(file.name, path)
         super().__init__(path, shared[3] if shared else None)
 
     def share(self, pid: int) -> Any:
