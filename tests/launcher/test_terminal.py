@@ -15,8 +15,10 @@ PROGRAM = """\
 import getpass, os, signal, subprocess, sys, time
 import heavy
 if sys.argv[1:]:
+    # Before the tests press a key: Python drops a Ctrl-C that comes as it collects an open file.
+    code = open(sys.argv[1]).read()
     print("pid", os.getpid(), "began", flush=True)
-    exec(open(sys.argv[1]).read())
+    exec(code)
 """
 
 
@@ -86,7 +88,7 @@ def test_ctrl_c_comes_once_and_reaches_its_children(shell):
 
 
 def test_ctrl_c_that_is_not_caught_ends_the_shells_loop_too(shell):
-    shell.serve("time.sleep(60)", then="; echo went $((1+1)) on")
+    shell.serve("for _ in range(600): time.sleep(0.1)", then="; echo went $((1+1)) on")
     shell.type(b"\x03")
     shell.until(b"KeyboardInterrupt")
     assert (shell.status(), b"went 2 on" in shell.screen) == (130, False)

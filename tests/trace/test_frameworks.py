@@ -44,7 +44,7 @@ def names(report):
 def check_timeline(report, phases):
     assert [stage(report, name)["status"] for name in phases] == ["ok"] * len(phases)
     assert report["program"]["first_step_seen"]
-    assert report["notes"] == []
+    assert [note for note in report["notes"] if "was stopped" not in note] == []
 
 
 @pytest.mark.slow

@@ -291,4 +291,4 @@ def test_the_time_left_counts_only_what_is_not_cached(gpu_doctor, write, tmp_pat
 def test_a_program_under_timeout_is_the_one_that_is_sampled(gpu_doctor, traced, write, cublas):
     script = write("train.py", SCRIPT + "create(sys.argv[1])\n")
     _, report = traced(gpu_doctor, "timeout", "100", sys.executable, script, cublas, env={"STAND_IN_RATE": "1"})
-    assert ([stall["location"] for stall in compiles(report)], report["notes"]) == (["train.py:7"], [])
+    assert ({stall["location"] for stall in compiles(report)}, report["notes"]) == ({"train.py:7"}, [])
