@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wslgpu_doctor.plumbing.launchers import program_words
-from wslgpu_doctor.probes.own_system import system as probes_system  # type: ignore[import-not-found]
 from wslgpu_doctor.system import native
 
 _MOST_COMMANDS = 100
@@ -67,7 +66,7 @@ class History:
         self.facts += facts.items()
         descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | native.launching.PRIVATE_FILE, 0o600)
         try:
-            probes_system.take_turn(descriptor)
+            native.launching.take_turn(descriptor)
             # A full disk may have left half a line.
             os.write(descriptor, b"\n" + _lines(facts.items()))
         finally:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from wslgpu_doctor.plumbing.errors import DoctorError
+from wslgpu_doctor.probes.linux import take_turn as take_turn  # type: ignore[import-not-found]
 
 if TYPE_CHECKING:
     import socket

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from wslgpu_doctor.plumbing.errors import DoctorError
+from wslgpu_doctor.probes.windows import take_turn as take_turn  # type: ignore[import-not-found]
 from wslgpu_doctor.system.windows.folders import home_of
 from wslgpu_doctor.system.windows.win32 import function
 
