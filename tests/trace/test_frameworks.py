@@ -41,10 +41,10 @@ def names(report):
     return [each["name"] for each in report["stages"]]
 
 
-def check_timeline(report, phases):
+def check_timeline(report, phases, notes=()):
     assert [stage(report, name)["status"] for name in phases] == ["ok"] * len(phases)
     assert report["program"]["first_step_seen"]
-    assert [note for note in report["notes"] if "was stopped" not in note] == []
+    assert report["notes"] == [*notes]
 
 
 @pytest.mark.slow
@@ -83,7 +83,9 @@ def test_until_ready_ends_a_loop_of_ones_own(request, doctor, traced, write, env
     run, report = traced(doctor, python, write("loop.py", script), options=["--until-ready"], timeout=120)
     assert (run.returncode, report["program"]["ended_by_tool"]) == (0, True)
     assert run.stdout == ("initialised\n" if script == SESSION else "")
-    check_timeline(report, ["first step"])
+    check_timeline(
+        report, ["first step"], ["The program was stopped once it was ready, so the rest of it did not run."]
+    )
 
 
 @pytest.mark.slow

@@ -61,8 +61,9 @@ def test_every_gradient_that_jax_compiles_counts(doctor, traced, write, jax_pyth
     cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache"), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     run, report = traced(doctor, jax_python, script, options=options, env=cache, timeout=200)
     assert (run.returncode, report["ended"], report["program"]["ended_by_tool"]) == (0, "ready", bool(options))
-    assert [note.partition(" in ")[0] for note in report["notes"] if "was stopped" not in note] == [
-        "After its first step it compiled jit_loss 23 times"
+    assert [note.partition(" in ")[0] for note in report["notes"]] == [
+        *["The program was stopped once it was ready, so the rest of it did not run."] * bool(options),
+        "After its first step it compiled jit_loss 23 times",
     ]
     later = {(stall["cause"], stall["location"]) for stall in report["stalls"] if stall["stage"] == "before ready"}
     assert "xla-compile" in dict(later)
