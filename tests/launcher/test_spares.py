@@ -190,13 +190,19 @@ def test_none_is_left_in_ci_or_a_batch_job(project, variable):
 
 
 def test_their_number_is_bounded(project):
+    def all_are_ready():
+        """`learn` waits for the latest history, which may be that of a spare that has just made room."""
+        histories = History.all_in(project.history.path.parent)
+        return all(spare.state == "ready" for each in histories for spare in spares_of(each))
+
     for number in range(5):
         project.write({f"main{number}.py": "import heavy"})
         project.learn("python", f"main{number}.py")
+        wait_until(all_are_ready)
     # This one's spare comes to nothing, and so takes no other's place.
     project.write({"site/writer.py": SLOW + "open('note', 'w').close()", "refused.py": "import writer"})
     assert not project.learn("python", "refused.py")
-    wait_until(lambda: len(processes_in(project)) == 6)
+    wait_until(lambda: all_are_ready() and len(processes_in(project)) == 6)
     histories = History.all_in(project.history.path.parent)
     assert sorted(each.last("command")[1] for each in histories if spares_of(each)) == [
         f"main{n}.py" for n in (2, 3, 4)
