@@ -39,11 +39,15 @@ _WARNING = 30
 _kinds: dict[str, str] = {}
 
 
+def lies_in_packages(path: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(os.path.normcase(path).split(os.sep)[:-1])
+
+
 def kind_of(file: str) -> str:
     """A link that leads out of site-packages, and so an editable install, is the user's own code."""
     if file not in _kinds:
         real = os.path.normcase(os.path.realpath(file))
-        if not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep)[:-1]):
+        if lies_in_packages(real):
             _kinds[file] = INSTALLED
         else:
             _kinds[file] = (
@@ -190,6 +194,9 @@ class ImportLog:
             spec = object.__getattribute__(sys.modules[name], "__spec__")
             note["file"] = os.path.abspath(spec.origin) if spec.has_location else ""
         self._send("import", note)
+        if self._stack and self._stack[-1][0].startswith(f"{name}."):
+            # That was only the parent of a module which is still to be imported.
+            self._send("import", None)
 
     def _send(self, *message: object) -> None:
         """By name each time, since the program may close any descriptor."""
