@@ -6,6 +6,7 @@ import os
 import sys
 
 from . import nvidia, stamps
+from .imports import lies_in_packages
 from .own_system import system
 
 TYPE_CHECKING = False
@@ -31,7 +32,7 @@ _STARTING = (
     "fchdir",
 )
 # On Windows, os.path has shorter ways than stat.
-_LOOKING = ("stat", "lstat", "access", "_isdir", "_path_isdir", "_path_isfile", "_path_exists", "_path_lexists")
+_LOOKING = ("lstat", "access", "_isdir", "_path_isdir", "_path_isfile", "_path_exists", "_path_lexists")
 # Programs that only answer a question, as ctypes and platform ask them.
 _HARMLESS_PROGRAMS = (b"ldconfig", b"uname", b"lscpu", b"objdump", b"gcc", b"cc", b"ld", b"file", b"getconf")
 _VERSION_OPTIONS = (b"--version", b"-version", b"version", b"ver")
@@ -64,6 +65,7 @@ class Guard:
                 **dict.fromkeys(_CHANGING_TWO, self._changing_two),
                 **dict.fromkeys(_STARTING, lambda *_, **__: refuse("starts a process or changes the folder")),
                 **dict.fromkeys(("posix_spawn", "posix_spawnp"), lambda _, words, *__, **___: self._starting(words)),
+                "stat": self._stating,
                 "open": self._opening_descriptor,
                 "mkdir": self._making,
             },
@@ -117,7 +119,7 @@ class Guard:
             facts["folders"].pop(path, None)
         # Every start waits for these to be checked, and the list of an installed folder tells what it lacks.
         for path in [path for path, stamp in facts["files"].items() if stamp in (None, "folder")]:
-            if f"-packages{os.sep}" in path and ("folders", os.path.dirname(path)) in self._seen:
+            if ("folders", os.path.dirname(path)) in self._seen and _is_installed_entry(path):
                 del facts["files"][path]
         facts["libraries"], facts["descriptors"] = libraries, set(system.descriptors()) - {0, 1, 2}
         return facts
@@ -168,6 +170,14 @@ class Guard:
     def _looking(self, path: Any, *_: object, **options: Any) -> None:
         self._note(self._path(path, options.get("dir_fd")), "files", stamps.of_file)
 
+    def _stating(self, path: Any, *_: object, **options: Any) -> None:
+        """importlib.metadata asks whether each installed file exists. One list answers that for a whole folder."""
+        path = self._path(path, options.get("dir_fd"))
+        if _is_exists(sys._getframe(2)) and _is_installed_entry(path):
+            self._listing(os.path.dirname(path))
+        else:
+            self._looking(path)
+
     def _listing(self, path: Any = ".") -> None:
         self._note(self._path(path or "."), "folders", stamps.of_folder)
 
@@ -208,6 +218,18 @@ class Guard:
         return os.path.normpath(
             os.path.join(self._folder if folder is None else system.descriptors()[folder], os.fsdecode(path))
         )
+
+
+def _is_exists(caller: Any) -> bool:
+    """Whether a caller of stat is the standard library's exists(), which passes on nothing else of the answer."""
+    frame = caller.f_back if caller.f_code.co_name == "stat" else caller
+    module = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return frame.f_code.co_name == "exists" and module in ("genericpath", "pathlib")
+
+
+def _is_installed_entry(path: str) -> bool:
+    """A folder's list says nothing of what a link leads to."""
+    return lies_in_packages(path) and not stamps.is_link(path)
 
 
 def _as_folder(path: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 # By their own names, which the spare's shims pass over.
 from _io import open as _open
-from os import getcwd, listdir, sep, stat
+from os import getcwd, listdir, readlink, sep, stat
 from os import name as _system
 
 TYPE_CHECKING = False
@@ -31,6 +31,13 @@ def of_file(path: str) -> Any:
 def is_newer(stamp: object, moment: float) -> bool:
     """`moment` is by the wall clock."""
     return isinstance(stamp, tuple) and stamp[1] > moment * 1e9
+
+
+def is_link(path: str) -> bool:
+    try:
+        return bool(readlink(path))
+    except (OSError, ValueError):
+        return False
 
 
 def of_folder(path: str) -> Listing:

@@ -174,6 +174,49 @@ def test_a_long_run_has_its_spare_before_it_ends(project):
 
 
 @pytest.mark.slow
+def test_a_long_import_is_not_taken_for_the_end_of_the_start(project):
+    """Its parent package is done at once, and then nothing ends for over 10 s."""
+    project.write({"site/heavy/part.py": "import time; time.sleep(11)", "main.py": "import heavy.part"})
+    project.learn(*MAIN)
+    project.run(*MAIN)
+    assert project.history.totals.saved_seconds > 10
+
+
+@pytest.mark.parametrize("python", [None, pytest.param("newest_python", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("asking", ["os.path.exists(file)", "pathlib.Path(file).exists()"])
+def test_an_installed_file_that_only_has_to_exist_is_checked_by_its_folder(make_project, request, python, asking):
+    """transformers has importlib.metadata ask for every file of every package."""
+    project = make_project(request.getfixturevalue(python) if python else sys.executable)
+    heavy = f"import os, pathlib\nfile = __path__[0] + '/../other/data/a.txt'\nFOUND = {asking}\n"
+    files = {"site/heavy/__init__.py": SLOW + heavy, "main.py": "import heavy; print(heavy.FOUND)"}
+    project.write({**files, "site/other/data/a.txt": ""})
+    project.learn(*MAIN)
+    project.write({"site/other/data/a.txt": "new"})
+    assert (project.run(*MAIN).stdout, project.last_start) == ("True\n", "spare")
+    project.spare()
+    (project.site / "other/data/a.txt").unlink()
+    assert (project.run(*MAIN).stdout, project.last_start) == ("False\n", "other/data/a.txt was added or removed")
+
+
+def test_a_project_is_not_taken_for_an_installed_package_by_the_name_of_its_folder(project):
+    folder = project.folder / "my-packages/app"
+    project.write({"site/heavy/__init__.py": SLOW + "import os; FOUND = os.path.exists('.env')"})
+    project.write({"my-packages/app/main.py": "import heavy; print(heavy.FOUND)"})
+    project.learn(*MAIN, cwd=folder)
+    (folder / ".env").touch()
+    assert project.run(*MAIN, cwd=folder).stdout == "True\n"
+
+
+def test_an_installed_link_is_followed_to_see_whether_it_exists(project):
+    project.write({"site/heavy/__init__.py": SLOW + "import os; FOUND = os.path.exists(__path__[0] + '/link')"})
+    project.write({"site/heavy/part.py": "", "main.py": "import heavy.part; print(heavy.FOUND)"})
+    (project.site / "heavy/link").symlink_to(project.folder / "target")
+    project.learn(*MAIN)
+    (project.folder / "target").touch()
+    assert project.run(*MAIN).stdout == "True\n"
+
+
+@pytest.mark.slow
 def test_an_installed_commands_spare_follows_whether_its_arguments_change(project):
     files = {"site/heavy/__init__.py": SLOW * 8 + LAZY, **part(SLOW * 4 + "VALUE = 1")}
     project.write({"bin/tool": COMMAND, "site/heavy/cli.py": SETS_ITS_ARGUMENTS, **files})
