@@ -247,6 +247,14 @@ def test_the_programs_own_messages_are_read(doctor, traced):
     assert problems(report) == ["no-kernel-image", "program-failed"]
 
 
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_fault_in_the_headline_does_not_hide_that_the_program_failed(doctor, traced, status):
+    message = "failed call to cuInit: CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected"
+    _, report = traced(doctor, sys.executable, "-c", f"print({message!r}); raise SystemExit({status})")
+    assert problems(report)[0] != "program-failed"
+    assert report["headline"].endswith(". The program then failed.") == bool(status)
+
+
 @pytest.mark.slow
 def test_a_launcher_that_imports_the_framework_is_not_taken_for_its_worker(doctor, traced, write):
     write("torch/__init__.py", "class cuda: device_count = lambda: 1")

@@ -48,12 +48,13 @@ def endless_codes(evidence: Evidence) -> set[str]:
 
 def _beside_it(evidence: Evidence, first: Finding, findings: Sequence[Finding]) -> str:
     """A second sentence, for a failure or a larger part of the start that the first does not mention."""
+    failed = any(finding.code == "program-failed" and finding.severity != "info" for finding in findings)
     if not first.seconds:
-        return ""
+        return " The program then failed." * (failed and first.code != "program-failed" and not evidence.from_log)
     if not evidence.from_log:
         totals = totals_of(evidence)
         return f" {_largest_part(evidence)}" if totals.own > totals.curable else ""
-    if any(finding.code == "program-failed" and finding.severity != "info" for finding in findings):
+    if failed:
         return " Then it failed."
     if endless_codes(evidence) - {first.code}:
         return " The log ends inside another wait."
