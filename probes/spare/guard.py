@@ -176,7 +176,7 @@ class Guard:
         if _is_exists(sys._getframe(2)) and _is_installed_entry(path):
             self._listing(os.path.dirname(path))
         else:
-            self._looking(path)
+            self._note(path, "files", stamps.of_file)
 
     def _listing(self, path: Any = ".") -> None:
         self._note(self._path(path or "."), "folders", stamps.of_folder)
