@@ -176,7 +176,7 @@ def test_a_long_run_has_its_spare_before_it_ends(project):
 @pytest.mark.slow
 def test_a_long_import_is_not_taken_for_the_end_of_the_start(project):
     """Its parent package is done at once, and then nothing ends for over 10 s."""
-    project.write({"site/heavy/part.py": "import time; time.sleep(11)", "main.py": "import heavy.part"})
+    project.write({"site/heavy/part.py": "import time; time.sleep(13)", "main.py": "import heavy.part"})
     project.learn(*MAIN)
     project.run(*MAIN)
     assert project.history.totals.saved_seconds > 10
@@ -205,15 +205,19 @@ def test_a_project_is_not_taken_for_an_installed_package_by_the_name_of_its_fold
     project.learn(*MAIN, cwd=folder)
     (folder / ".env").touch()
     assert project.run(*MAIN, cwd=folder).stdout == "True\n"
+    assert project.last_start == "app/.env has changed"
 
 
 def test_an_installed_link_is_followed_to_see_whether_it_exists(project):
-    project.write({"site/heavy/__init__.py": SLOW + "import os; FOUND = os.path.exists(__path__[0] + '/link')"})
-    project.write({"site/heavy/part.py": "", "main.py": "import heavy.part; print(heavy.FOUND)"})
+    # Importing the part lists the link's folder.
+    heavy = "import os, heavy.part; FOUND = os.path.exists(__path__[0] + '/link')"
+    project.write({"site/heavy/__init__.py": SLOW + heavy, "site/heavy/part.py": ""})
+    project.write({"main.py": "import heavy; print(heavy.FOUND)"})
     (project.site / "heavy/link").symlink_to(project.folder / "target")
     project.learn(*MAIN)
     (project.folder / "target").touch()
     assert project.run(*MAIN).stdout == "True\n"
+    assert project.last_start == "heavy/link has changed"
 
 
 @pytest.mark.slow
