@@ -71,9 +71,13 @@ class Wine(Doctor):
 
     def boot(self):
         """The services start here, away from any pipe that they would hold open. An idle server ends by itself."""
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        for command in (["wineserver", "-p120"], ["wine", "cmd", "/c", "exit"]):
-            subprocess.run(command, env=self.environment(), timeout=120, check=True, **quiet)
+        log, environ = self.prefix / "boot.log", {**self.environment(), "WINEDEBUG": "-all,err+all"}
+        with log.open("wb") as file:
+            for command in (["wineserver", "-p120"], ["wine", "cmd", "/c", "exit"]):
+                run = subprocess.run(
+                    command, env=environ, timeout=120, stdin=subprocess.DEVNULL, stdout=file, stderr=file
+                )
+                assert run.returncode == 0, log.read_text(errors="replace")
 
     def shut_down(self):
         for option in ("--kill", "--wait"):

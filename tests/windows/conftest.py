@@ -47,10 +47,13 @@ def wine(tmp_path_factory):
 def windows(wine):
     """The command, for a user with an empty compute cache and no fix. Wine stops with the test."""
     registry = (wine.prefix / "user.reg").read_bytes()
-    wine.boot()
-    with wine.kept_awake():
-        yield wine
-    wine.shut_down()
+    try:
+        wine.boot()
+        with wine.kept_awake():
+            yield wine
+    finally:
+        # A server that outlived a failed boot would fail every later one.
+        wine.shut_down()
     (wine.prefix / "user.reg").write_bytes(registry)
     for folder in ("AppData/Roaming/NVIDIA", "AppData/Local/wslgpu-doctor", ".local", "my 環境"):
         shutil.rmtree(wine.profile / folder, ignore_errors=True)
