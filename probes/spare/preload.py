@@ -166,7 +166,7 @@ class Preload:
 
     def _loading(self, spec: Any) -> None:
         if kind_of_spec(spec) == OWN:
-            self._guard.refuse("imports your own code")
+            self._guard.refuse(f"imports {spec.name}, which is your own code")
         self._known.add(spec.name)
 
     def _end(self) -> None:

@@ -59,7 +59,8 @@ def changed_entries(path: str, stamp: Listing) -> set[str]:
 def short_name(path: str) -> str:
     """For a reason in the history. A file keeps its folders within a package or the project."""
     path, project = path.replace(sep, "/"), getcwd().replace(sep, "/") + "/"
-    return path.rpartition(next((start for start in ("-packages/", project) if start in path), "/"))[2]
+    starts = ("/site-packages/", "/dist-packages/", project)
+    return path.rpartition(next((start for start in starts if start in path), "/"))[2]
 
 
 def read(path: str) -> bytes:

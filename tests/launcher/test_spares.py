@@ -75,6 +75,13 @@ def test_what_kills_the_launcher_kills_the_program(project, number):
     assert project.spare() and project.run(*MAIN).returncode == 0
 
 
+def test_a_start_from_a_spare_is_counted_once_from_its_beginning(project):
+    with served(project) as (tool, _):
+        assert "2, 1 from a spare" in project.doctor("run", "--list").stdout
+        tool.communicate(b"\n")
+    assert "2, 1 from a spare" in project.doctor("run", "--list").stdout
+
+
 def test_the_program_outlives_its_keeper_and_a_stop(project):
     with served(project) as (tool, program):
         project.doctor("run", "--stop")
@@ -205,7 +212,7 @@ def test_a_project_is_not_taken_for_an_installed_package_by_the_name_of_its_fold
     project.learn(*MAIN, cwd=folder)
     (folder / ".env").touch()
     assert project.run(*MAIN, cwd=folder).stdout == "True\n"
-    assert project.last_start == "app/.env has changed"
+    assert project.last_start == ".env has changed"
 
 
 def test_an_installed_link_is_followed_to_see_whether_it_exists(project):
@@ -426,6 +433,19 @@ def test_a_long_history_is_folded_into_its_totals(project):
     project.run(*MAIN)
     wait_until(lambda: project.history.path.stat().st_size < 5000)
     assert (project.history.totals[:2], project.history.last("command")) == ((1002, 1001), list(MAIN))
+
+
+def test_a_trimmed_history_still_tells_how_the_last_start_went(project):
+    project.run("true")
+    wait_until(lambda: not processes_in(project))
+    history = project.history
+    for _ in range(1000):
+        history.add(start=1, plain="old", served=[1, 2], gain=[1, 2, 1])
+    history.add(start=2, plain="a package has changed")
+    history.trim()
+    screen = project.doctor("run", "--list").stdout
+    assert history.path.stat().st_size < 5000
+    assert "1002, 1000 from a spare" in screen and "plain: a package has changed" in screen
 
 
 def test_log_records_count_their_time_from_the_programs_import(project):

@@ -324,7 +324,7 @@ IMPORTS = {
         heavy="import plugin\n",
         files={"plugin.py": "A = 1"},
         edits={"plugin.py": "A = 2"},
-        expected="your own code",
+        expected="imports plugin, which is your own code",
     ),
     "an editable install": Case(
         H + "import mine; print(mine.A)",

@@ -83,10 +83,12 @@ class History:
         """Keeps the last of each fact and the totals, and the files of the latest commands."""
         if self.path.stat().st_size > _MOST_BYTES:
             now = History(self.path)
-            kept = {name: value for name, value in now.facts if name not in ("start", "gain")} | {"totals": now.totals}
+            # In their order, which tells how the last start went.
+            last = sorted({name: index for index, (name, _) in enumerate(now.facts)}.values())
+            kept = [now.facts[index] for index in last if now.facts[index][0] not in ("start", "gain", "totals")]
             new = self.path.with_suffix(f".{os.getpid()}")
             new.touch(0o600)
-            new.write_bytes(_lines(kept.items()))
+            new.write_bytes(_lines([*kept, ("totals", now.totals)]))
             new.replace(self.path)
         for path in sorted(self.path.parent.iterdir(), key=lambda path: -path.stat().st_mtime)[2 * _MOST_COMMANDS :]:
             path.unlink()

@@ -43,8 +43,10 @@ def listing_text(environ: Mapping[str, str], screen: Screen) -> str:
 
 def _rows(history: History, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     starts, from_spare, saved = history.totals
-    yield "Starts", f"{starts}, {from_spare} from a spare" + (f"; {rough_duration(saved)} saved" if saved else "")
     name, value = next((fact for fact in reversed(history.facts) if fact[0] in _OF_A_START), ("", ""))
+    # The totals count a start only when it has ended.
+    from_spare += name == "served"
+    yield "Starts", f"{starts}, {from_spare} from a spare" + (f"; {rough_duration(saved)} saved" if saved else "")
     if name == "plain":
         yield "Last start", f"plain: {value}"
     elif name == "shortfall":
