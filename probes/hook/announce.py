@@ -51,7 +51,8 @@ def variables() -> None:
 def assigning(frame: FrameType) -> Callable[[], None]:
     """Libraries fill a variable in only where it is unset. The program's own code overrules the user's."""
     name, caller = frame.f_locals["key"], frame.f_back
-    own = caller and caller.f_code.co_name != "setdefault" and "-packages" not in caller.f_code.co_filename
+    folders = caller.f_code.co_filename.split(os.sep) if caller else []
+    own = caller and caller.f_code.co_name != "setdefault" and {"site-packages", "dist-packages"}.isdisjoint(folders)
     if own and isinstance(name, str) and _is_setting(name):
         fact("assigned", name)
     return variables

@@ -103,6 +103,18 @@ def test_numbas_cache_is_found_beside_the_compiled_function(doctor, tmp_path, to
     assert finding(report, "kernel-compile")["recurs"] == ("new-container" if cache["state"] == "container" else recurs)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("folder", "is_offered"), [("my-packages", False), ("site-packages", True)])
+def test_a_trace_tells_the_programs_own_setting_from_a_librarys(doctor, tmp_path, torch_python, folder, is_offered):
+    setting = "import os, tempfile\nos.environ['NUMBA_CACHE_DIR'] = tempfile.mkdtemp()\nimport numba\n"
+    function = "@numba.njit(cache=True)\ndef total(x): return (x * x).sum() + x.std() + (x > 1).mean()"
+    write(tmp_path / folder / "kernels.py", setting + function)
+    write(tmp_path / "a.py", "import numpy, kernels as k\nfor kind in 'fdil': k.total(numpy.ones(2, kind))")
+    doctor("trace", "-o", "r.json", "--", torch_python, "a.py", env={"PYTHONPATH": tmp_path / folder})
+    cache = next(each for each in json.loads((tmp_path / "r.json").read_text())["caches"] if each["name"] == "numba")
+    assert (cache["state"], "NUMBA_CACHE_DIR" in cache.get("wanted", {})) == ("temporary", is_offered)
+
+
 def test_a_deleted_variable_and_an_application_are_seen_in_a_trace(doctor, tmp_path):
     write(tmp_path / "vllm/__init__.py")
     source = "import os, vllm\ndel os.environ['TORCHINDUCTOR_CACHE_DIR']\nos.environ['HF_HUB_OFFLINE'] = '1'"

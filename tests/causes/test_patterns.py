@@ -95,6 +95,12 @@ def test_a_class_body_is_a_part_of_its_modules_import():
     assert attribute(ProcessSnapshot(1, Activity(1), (ThreadStack((*inner, *outer)),))).cause.name == "import"
 
 
+@pytest.mark.parametrize("folder", ["/home/kim/code", "/home/kim/my-packages"])
+def test_the_name_of_a_projects_folder_does_not_change_what_is_seen(folder):
+    frames = tuple(Frame(name, f"{folder}/app/model.py", 3) for name in ("build", "<module>"))
+    assert "build (model.py:3)" in attribute(ProcessSnapshot(1, Activity(1), (ThreadStack(frames),))).reason
+
+
 ASLEEP = Activity(wait="sleep")
 
 

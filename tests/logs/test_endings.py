@@ -136,6 +136,11 @@ def test_a_package_that_the_program_does_without_is_only_a_note(doctor, tmp_path
         )
 
 
+def test_a_users_folder_is_not_named_as_the_package_that_fails_to_load():
+    message = "ImportError: /home/kim/my-packages/app/roi_align.so: undefined symbol: _ZN2at4_ops5zeros4callEv"
+    assert finding(analyzed(message), "extension-abi")["subject"] == "roi_align"
+
+
 def test_the_first_step_can_still_fail():
     assert verdict("Epoch 1/5\n" + output_of("1 / 0")) == FAILED
 

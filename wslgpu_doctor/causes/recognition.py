@@ -8,10 +8,12 @@ from wslgpu_doctor.causes import CAUSES
 from wslgpu_doctor.causes.cause import Attribution
 from wslgpu_doctor.causes.frames import called_package, innermost, place, python_frames, user_location
 from wslgpu_doctor.model import Frame, ProcessSnapshot
-from wslgpu_doctor.model.patterns import ProcessPattern
+from wslgpu_doctor.model.patterns import PACKAGES_FOLDER, ProcessPattern
 
 _PATTERNS = [(cause, pattern) for cause in CAUSES for pattern in cause.process_patterns]
 _ENCLOSING = re.compile("|".join(pattern.frame for _, pattern in _PATTERNS if pattern.encloses))
+# A file keeps only its folders within a package.
+_FOLDERS = re.compile(rf".*{PACKAGES_FOLDER}/|^(.:)?/.*/")
 
 
 def attribute(snapshot: ProcessSnapshot) -> Attribution:
@@ -35,11 +37,7 @@ def _first_match(snapshot: ProcessSnapshot, frames: Sequence[Frame]) -> Attribut
     view = _View(snapshot, frames)
     cause, pattern = next((cause, pattern) for cause, pattern in _PATTERNS if view.shows(pattern))
     inner = innermost(frames)
-    where = (
-        f"{inner.name} ({re.sub('.*-packages/|^(.:)?/.*/', '', inner.filename)}:{inner.line})"
-        if inner
-        else "native code"
-    )
+    where = f"{inner.name} ({_FOLDERS.sub('', inner.filename)}:{inner.line})" if inner else "native code"
     matched = {"child": view.child(pattern), "package": view.package, "where": where}
     doing = (pattern.doing or cause.doing).format(**matched)
     reason = pattern.reason.format(**matched) or f"It was {doing}{f', in {where}' if inner else ''}."
@@ -55,7 +53,7 @@ class _View:
         places = list(map(place, python_frames(frames)))
         # A module's own frame, or a class body of a package, shows only that it is being imported.
         imported = (inner for inner, outer in pairwise(places) if inner.endswith(":<module>") and "importlib" in outer)
-        loading = tuple(each.removesuffix("<module>") for each in imported if "-packages/" in each)
+        loading = tuple(each.removesuffix("<module>") for each in imported if re.search(PACKAGES_FOLDER, each))
         self._places = "\n".join(
             each for each in places if not (each.endswith(":<module>") or each.startswith(loading))
         )

@@ -57,8 +57,12 @@ def _remembered(folder: Path, python: str, allowed: Collection[str], environ: Ma
 def _times(folders: Collection[str]) -> dict[str, int | None]:
     """An environment's folder changes with its packages. Of a cache, it only matters that it is there."""
     return {
-        each: os.stat(each).st_mtime_ns * ("-packages" in each) if os.path.isdir(each) else None for each in folders
+        each: os.stat(each).st_mtime_ns * _holds_packages(each) if os.path.isdir(each) else None for each in folders
     }
+
+
+def _holds_packages(folder: str) -> bool:
+    return os.path.basename(folder) in ("site-packages", "dist-packages")
 
 
 def _with_flags(added: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
@@ -93,6 +97,6 @@ def _choose(python: str, allowed: Collection[str], environ: Mapping[str, str]) -
     list(applying.prepare(cures, applying.Subject(environ, python, None, no_progress)))
     added = {name: value.split()[-1] if name.endswith("_FLAGS") else value for name, value in settings.items()}
     return added, [
-        *(path for path in interpreter.import_paths if "-packages" in path),
+        *filter(_holds_packages, interpreter.import_paths),
         *map(str, caches.folders_in(settings)),
     ]

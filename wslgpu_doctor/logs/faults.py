@@ -11,7 +11,7 @@ from wslgpu_doctor.logs.patterns import Pattern as W
 
 _FILE = r"[\w.+-]{1,80}"
 # The folder that follows site-packages, or else the file's own name.
-_PACKAGE = r"(?:-packages/|/(?=[^/\s]{1,99}:))(?P<subject>\w{1,60})[^\s:]{0,200}"
+_PACKAGE = r"(?:/(?:site|dist)-packages/|/(?=[^/\s]{1,99}:))(?P<subject>\w{1,60})[^\s:]{0,200}"
 _CODE = r"(?P<code>[1-9]\d{0,2})(?!\d)"
 _NUMBER = r"\d{1,9}(?:\.\d{1,9}){0,3}"
 _INIT = r"(?:cuinit|cu(?:dagetdevice|deviceget)count)[\s\S]{0,60}?"

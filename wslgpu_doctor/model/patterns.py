@@ -10,6 +10,8 @@ MODEL_FILE = (
     r"\.(safetensors|gguf|ckpt|pth?|bin|onnx(_data)?|h5|keras|msgpack|npz|engine|plan|weights|pdparams)$"
     r"|\.data-\d+-of-\d+$|\bmodels--[^\\/]+.blobs[\\/]|\bblobs.sha256-"
 )
+# The folder of installed packages, on either system. A user's own folder may end in "-packages" too.
+PACKAGES_FOLDER = r"[\\/](?:site|dist)-packages(?![^\\/])"
 
 
 class ProcessPattern(NamedTuple):

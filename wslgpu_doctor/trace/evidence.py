@@ -14,6 +14,7 @@ from wslgpu_doctor.cuda.library_names import family
 from wslgpu_doctor.cuda.variables import recorded_variables
 from wslgpu_doctor.driver.compute_cache import read_cache
 from wslgpu_doctor.model import Evidence, Program, Status
+from wslgpu_doctor.model.patterns import PACKAGES_FOLDER
 from wslgpu_doctor.storage.dataset_cache import Mapped, cache_of_maps
 from wslgpu_doctor.storage.work_caches import Storage
 from wslgpu_doctor.system import native
@@ -24,6 +25,7 @@ from wslgpu_doctor.trace.watch import Watch
 
 # A quicker program can open the driver, and end, between two looks at its libraries.
 _SEEN_SECONDS = 1
+_FRAMEWORK_FOLDER = rf"(.*{PACKAGES_FOLDER}.)(torch|tensorflow|jax)(lib)?[\\/]"
 
 
 def gather(watch: Watch, program: Program, table: StageTable, *, cut_short: bool, ending: Status = "ok") -> Evidence:
@@ -94,5 +96,5 @@ def _origins(watch: Watch) -> list[str]:
     """The __init__.py of each framework that was imported: as the hook tells, or else by the libraries in use."""
     imports = watch.phases.facts.get("framework", {})
     events = imports.get(watch.phases.leader or 0) or [event for own in imports.values() for event in own]
-    mapped = (re.match(r"(.*-packages.)(torch|tensorflow|jax)(lib)?[\\/]", path) for path in watch.polling.mapped)
+    mapped = (re.match(_FRAMEWORK_FOLDER, path) for path in watch.polling.mapped)
     return [event.value for event in events] or [f"{match[1]}{match[2]}/__init__.py" for match in mapped if match]

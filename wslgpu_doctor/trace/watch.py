@@ -17,6 +17,7 @@ from wslgpu_doctor.cuda.rates import longest_module_seconds
 from wslgpu_doctor.driver.cache_growth import CacheGrowth
 from wslgpu_doctor.driver.gpus import GpuFacts
 from wslgpu_doctor.model import UNSEEN_HOLDER, Host, Interpreter, Stall
+from wslgpu_doctor.model.patterns import PACKAGES_FOLDER
 from wslgpu_doctor.plumbing.launchers import program_name
 from wslgpu_doctor.system import native
 from wslgpu_doctor.system.folders import cache_path
@@ -135,7 +136,7 @@ class Watch:
     def application(self) -> str:
         """By its own words, its program, what it has imported or, without the hook, its libraries."""
         mapped = "\n".join(self.polling.mapped)
-        packages = {*self.phases.values("imported"), *re.findall(r"-packages.(\w+)[\\/]", mapped)}
+        packages = {*self.phases.values("imported"), *re.findall(rf"{PACKAGES_FOLDER}.(\w+)[\\/]", mapped)}
         programs = set(map(program_name, [*self.target.command[:1], *self.polling.mapped]))
         found = (each.name for each in APPLICATIONS if programs & {*each.programs} or packages & {*each.packages})
         return next(found, self.log.application)
