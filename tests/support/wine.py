@@ -73,11 +73,14 @@ class Wine(Doctor):
         """The services start here, away from any pipe that they would hold open. An idle server ends by itself."""
         log, environ = self.prefix / "boot.log", {**self.environment(), "WINEDEBUG": "-all,err+all"}
         with log.open("wb") as file:
-            for command in (["wineserver", "-p120"], ["wine", "cmd", "/c", "exit"]):
-                run = subprocess.run(
-                    command, env=environ, timeout=120, stdin=subprocess.DEVNULL, stdout=file, stderr=file
-                )
-                assert run.returncode == 0, log.read_text(errors="replace")
+            options = {"env": environ, "timeout": 120, "stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
+            # Nothing of the tool's runs here, so a second try hides none of its faults.
+            for _ in range(2):
+                commands = (["wineserver", "-p120"], ["wine", "cmd", "/c", "exit"])
+                if all(subprocess.run(command, **options).returncode == 0 for command in commands):
+                    return
+                self.shut_down()
+        pytest.fail(f"Wine does not boot: {log.read_text(errors='replace')}")
 
     def shut_down(self):
         for option in ("--kill", "--wait"):
