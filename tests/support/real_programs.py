@@ -13,6 +13,7 @@ print(model.generate(prompt, max_new_tokens=8, do_sample=False, pad_token_id=0).
 """
 LIGHTNING = """\
 import sys
+import threading
 
 import lightning
 import torch
@@ -39,6 +40,9 @@ if __name__ == "__main__":
     options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     lightning.Trainer(max_steps=2, **options).fit(model, data)
     print(round(model.net[3].bias.item(), 5))
+    # If the exit cuts one off as it gives up its semaphores, Python warns of a leak.
+    for feeder in [each for each in threading.enumerate() if each.name == "QueueFeederThread"]:
+        feeder.join(30)
 """
 JAX = """\
 import os
