@@ -15,7 +15,7 @@ from wslgpu_doctor.plumbing.units import listed
 from wslgpu_doctor.remedy.actions import wait_ended_by
 from wslgpu_doctor.remedy.proposal import propose, settings_of
 from wslgpu_doctor.remedy.speedup.conclusion import conclude
-from wslgpu_doctor.remedy.speedup.gains import Starts, cut_short_in, gain_between, trial_of
+from wslgpu_doctor.remedy.speedup.gains import Starts, cut_short_in, gain_in_whole, trial_of
 from wslgpu_doctor.remedy.speedup.runner import Runner
 from wslgpu_doctor.system.replayed_input import ReplayedInput
 from wslgpu_doctor.system.user_files import UserFiles
@@ -64,10 +64,11 @@ class _Experiment:
         """
         dropped = [trial for trial in trials if trial.outcome == "no-gain" and trial.cure.action.variables]
         kept = [trial.cure for trial in trials if trial not in dropped]
-        if not (dropped and (kept or gain_between(starts.plain, starts.last))):
+        doubted = [trial.cure for trial in dropped]
+        if not (dropped and (kept or gain_in_whole(doubted, [starts.plain], starts.last))):
             return starts, trials
         without = self._start("without the cures that seem to gain nothing", cures=kept)
-        if not (gain := gain_between(without, starts.last)):
+        if not (gain := gain_in_whole(doubted, [starts.plain, without], starts.last)):
             return (starts._replace(last=without) if kept else starts._replace(plain=without)), trials
         seconds = gain if len(dropped) == 1 else None
         return starts, [

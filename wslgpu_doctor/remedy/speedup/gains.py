@@ -53,7 +53,7 @@ def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: b
     before = min(cost(each, cure.code) for each in (starts.first, starts.plain, starts.filling))
     gain, whole = before - after, whole_start(starts.plain) - whole_start(starts.last)
     # Where it wrote to the cache yet again, only a large gain is believed.
-    still_missing = any(each.code == cure.code and each.recurs in _WROTE_TO_CACHE for each in starts.last.findings)
+    still_missing = _wrote_to_cache(starts.last, cure.code)
     if _is_real(gain, after) and whole >= gain * _SHARE_IN_WHOLE and not (still_missing and gain < after):
         return replace(trial, outcome="gained", seconds=round(min(gain, whole), 3), recurs="every-start")
     caches = (*starts.first.caches, *starts.plain.caches)
@@ -63,10 +63,21 @@ def trial_of(cure: Cure, starts: Starts, environ: Mapping[str, str], *, early: b
     return replace(trial, lost_at=None)
 
 
-def gain_between(before: Report, after: Report) -> float:
-    """In the whole start. Zero where chance explains it."""
-    gain = whole_start(before) - whole_start(after)
-    return round(gain, 3) if _is_real(gain, whole_start(after)) else 0
+def gain_in_whole(cures: Sequence[Cure], without: Sequence[Report], last: Report) -> float:
+    """Of cures whose own causes showed none, against the quickest start without them. Zero where chance explains it."""
+    # A cause that missed its cache again was quicker only by chance.
+    missed = {cure.code for cure in cures if _wrote_to_cache(last, cure.code)}
+
+    def against(before: Report) -> float:
+        chance = sum(max(cost(before, code) - cost(last, code), 0) for code in missed)
+        return whole_start(before) - whole_start(last) - chance
+
+    gain = min(map(against, without))
+    return round(gain, 3) if _is_real(gain, whole_start(last)) else 0
+
+
+def _wrote_to_cache(report: Report, code: str) -> bool:
+    return any(each.code == code and each.recurs in _WROTE_TO_CACHE for each in report.findings)
 
 
 def _is_real(gain: float, after: float) -> bool:
