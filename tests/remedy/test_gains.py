@@ -5,6 +5,7 @@ import pytest
 
 from support import documents
 from wslgpu_doctor.model import Action, Cure, Report
+from wslgpu_doctor.remedy.speedup.conclusion import conclude
 from wslgpu_doctor.remedy.speedup.gains import Starts, gain_in_whole, trial_of
 
 CURE = Cure(code="xla-compile", action=Action(grade="safe", variables={"JAX_COMPILATION_CACHE_DIR": "~/.cache/jax"}))
@@ -44,3 +45,11 @@ def test_a_gain_under_another_cause_counts_from_the_quickest_start_without_the_c
 
 def test_a_gain_under_another_cause_is_less_what_the_cure_costs_in_its_own():
     assert gain_in_whole([CURE], [start(10, "every-start", rest=17)], start(14, "once")) == 8
+
+
+@pytest.mark.parametrize(("compiling", "opening"), [(28, "The cures gained nothing"), (18, "No gain is proven")])
+def test_the_headline_of_a_dropped_cure_agrees_with_its_figures(compiling, opening, home):
+    uncured = start(28, "every-start")
+    starts = Starts((), uncured, uncured, uncured, start(compiling, "once"))
+    trial = trial_of(CURE, starts, {"HOME": str(home)}, early=False)
+    assert conclude(starts, [trial], None, 4).headline.startswith(opening)

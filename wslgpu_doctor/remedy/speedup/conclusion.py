@@ -141,6 +141,8 @@ def _headline(total: Row, trials: Sequence[Trial], tried: bool, *, advised: bool
         return f"Start-up now takes {after}, against {before} for a plain second start."
     if "later" in outcomes:
         return f"Start-up takes {after}, and now stays that fast when the temporary folder is emptied."
+    if tried and total.verdict == "faster":
+        return f"No gain is proven: start-up took {after} with the cures and {before} without, which may be chance."
     if tried:
         return f"The cures gained nothing: start-up takes {after} with them, and {before} without."
     if advised and not outcomes:

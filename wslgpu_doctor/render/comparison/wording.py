@@ -142,7 +142,7 @@ def trial_text(trial: Trial) -> str:
         option = f" --allow {trial.cure.code} takes it." if trial.cure.action.grade == "opt-in" else ""
         return f"Not taken{f', and it might save {amount}' if amount else ''}: {summary}{option}"
     if trial.outcome == "no-gain":
-        return f"{summary} That gained nothing{', so it was not kept' if trial.cure.action.variables else ''}."
+        return f"{summary} No gain was proven{', so it was not kept' if trial.cure.action.variables else ''}."
     if trial.cure.action.stale_lock:
         return f"Deleted the lock {trial.cure.action.stale_lock}."
     if trial.outcome == "unmeasured":
