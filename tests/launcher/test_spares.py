@@ -448,6 +448,18 @@ def test_a_trimmed_history_still_tells_how_the_last_start_went(project):
     assert "1002, 1000 from a spare" in screen and "plain: a package has changed" in screen
 
 
+def test_a_trim_after_a_start_from_a_spare_does_not_change_the_list(project):
+    project.run("true")
+    wait_until(lambda: not processes_in(project))
+    history = project.history
+    for _ in range(1000):
+        history.add(start=1, served=[1, 2], gain=[1, 9, 8])
+    before = project.doctor("run", "--list").stdout
+    history.trim()
+    assert history.path.stat().st_size < 5000
+    assert "1001, 1000 from a spare" in before and project.doctor("run", "--list").stdout == before
+
+
 def test_log_records_count_their_time_from_the_programs_import(project):
     record = "record = logging.makeLogRecord({}); print(record.created - record.relativeCreated / 1000 >= began)"
     project.write({"site/heavy/__init__.py": SLOW + "import logging"})

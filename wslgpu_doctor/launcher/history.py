@@ -74,24 +74,28 @@ class History:
 
     @property
     def totals(self) -> Totals:
-        rows = [(1, 0, 0) for name, _ in self.facts if name == "start"]
-        rows += [(0, 1, max(value[2], 0)) for name, value in self.facts if name == "gain"]
-        rows += [value for name, value in self.facts if name == "totals"]
-        return Totals(*(sum(row[column] for row in rows) for column in range(3)))
+        return _totals(self.facts)
 
     def trim(self) -> None:
-        """Keeps the last of each fact and the totals, and the files of the latest commands."""
+        """Keeps the last of each fact, the totals of the rest, and the files of the latest commands."""
         if self.path.stat().st_size > _MOST_BYTES:
-            now = History(self.path)
+            facts = list(_facts_in(self.path))
             # In their order, which tells how the last start went.
-            last = sorted({name: index for index, (name, _) in enumerate(now.facts)}.values())
-            kept = [now.facts[index] for index in last if now.facts[index][0] not in ("start", "gain", "totals")]
+            last = sorted({name: index for index, (name, _) in enumerate(facts) if name != "totals"}.values())
+            rest = [fact for index, fact in enumerate(facts) if index not in last]
             new = self.path.with_suffix(f".{os.getpid()}")
             new.touch(0o600)
-            new.write_bytes(_lines([*kept, ("totals", now.totals)]))
+            new.write_bytes(_lines([*(facts[index] for index in last), ("totals", _totals(rest))]))
             new.replace(self.path)
         for path in sorted(self.path.parent.iterdir(), key=lambda path: -path.stat().st_mtime)[2 * _MOST_COMMANDS :]:
             path.unlink()
+
+
+def _totals(facts: Sequence[tuple[str, Any]]) -> Totals:
+    rows = [(1, 0, 0) for name, _ in facts if name == "start"]
+    rows += [(0, 1, max(value[2], 0)) for name, value in facts if name == "gain"]
+    rows += [value for name, value in facts if name == "totals"]
+    return Totals(*(sum(row[column] for row in rows) for column in range(3)))
 
 
 def _lines(facts: Any) -> bytes:
